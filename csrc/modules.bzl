@@ -1,0 +1,4 @@
+"""The modules that the wheels hold."""
+
+MODULES = [
+]

@@ -1,0 +1,1 @@
+"""Bazel rules for CUDA kernels, and the Python behind their actions."""

@@ -1,0 +1,108 @@
+// One GEMM call, and the interface through which a module offers kernels for it.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace flashinfer::gemm {
+
+// The number formats of both operands. The last column is what K must be a multiple of.
+enum class Format : int32_t {
+  kFp8 = 0,           // FP8 x FP8, no block scales                                          16
+  kFp8Groupwise = 1,  // e4m3 x e4m3, a float per 1 x 128 of A and per 128 x 128 of B       128
+  kMxfp8 = 2,         // e4m3 x e4m3, a UE8M0 scale per 32                                   32
+  kNvfp4 = 3,         // e2m1 x e2m1, an e4m3 scale per 16                                   32
+  kMxfp4 = 4,         // e2m1 x e2m1, a UE8M0 scale per 32                                   32
+  kBf16Nvfp4 = 5,     // bf16 x NVFP4 in the form of csrc/gemm/pack_weights.h                16
+};
+
+enum class Fp8Type : int32_t { kE4m3 = 0, kE5m2 = 1 };
+enum class OutputType : int32_t { kBf16 = 0, kFp16 = 1 };
+
+// How the rows of B are stored. "Shuffled" puts row n at (n/32)*32 + (n%4)*8 + (n%32)/4, and needs
+// N to be a multiple of 32.
+enum class WeightLayout : int32_t {
+  kRowMajor = 0,         // [N, K]; also what kBf16Nvfp4 states, whose layout is its own
+  kShuffled = 1,         // [N, K], values and scales shuffled: kNvfp4, kMxfp4, kMxfp8
+  kShuffledBlocked = 2,  // [K/128, N, 128], shuffled: kFp8
+};
+
+// Values and scales of A ([M, K]) or B ([N, K]). K is the contiguous axis.
+struct Operand {
+  const void* data = nullptr;     // aligned to 16 bytes, as are both strides
+  int64_t row_stride = 0;         // bytes; 128 for kShuffledBlocked; unused for packed weights
+  int64_t batch_stride = 0;       // bytes; may be 0
+  Fp8Type type = Fp8Type::kE4m3;  // kFp8 only
+
+  // Byte scales are aligned to 16 bytes and in the 128x4 layout, or 8x4 if Problem says so.
+  const void* scales = nullptr;
+  // kFp8Groupwise only, in floats: from one row (A) or group of 128 rows (B) to the next, and from
+  // one group of 128 along K to the next.
+  int64_t scale_row_stride = 0;
+  int64_t scale_k_stride = 0;
+};
+
+// out[b, m, n] = alpha[m] * alpha2 * sum over k of A[b, m, k] * B[b, n, k] + bias[n].
+// Every pointer is device memory. The caller has checked all that the comments here require, and
+// does not launch when batch, m, n or k is 0.
+struct Problem {
+  Format format = Format::kFp8;
+  int32_t batch = 1;  // above 1 for kFp8 with kRowMajor only
+  int32_t m = 0;
+  int32_t n = 0;
+  int32_t k = 0;  // elements, not bytes
+
+  Operand a;
+  Operand b;
+  WeightLayout b_layout = WeightLayout::kRowMajor;
+  bool a_scales_8x4 = false;
+
+  const float* alpha = nullptr;   // null means 1
+  bool alpha_per_row = false;     // alpha has M elements, not one
+  const float* alpha2 = nullptr;  // one element; null means 1
+  const void* bias = nullptr;     // N elements of out_type; null means 0
+
+  void* out = nullptr;  // N is the contiguous axis; aligned to one element
+  OutputType out_type = OutputType::kBf16;
+  int64_t out_row_stride = 0;    // elements
+  int64_t out_batch_stride = 0;  // elements
+
+  // The bits of a row of the result must not depend on M or on the other rows.
+  bool batch_invariant = false;
+};
+
+// The GPU that holds the operands. Only `launch` needs it to exist, and to be current.
+struct Device {
+  int32_t ordinal = 0;
+  int32_t sm_count = 0;
+  int32_t shared_bytes_per_block = 0;  // the opt-in limit
+};
+
+struct LaunchContext {
+  cudaStream_t stream = nullptr;
+  void* workspace = nullptr;  // workspace_bytes of it, aligned to 256, contents arbitrary
+  bool pdl = false;           // a wish: honoured only if the loaded image has the wait
+};
+
+// One way to run a GEMM. Whether a module's images run on a GPU is the loader's question, so
+// `supports` looks at the problem and the device's resources alone.
+struct Tactic {
+  const char* name;  // unique across modules, and stable: tuning caches store it
+  bool (*supports)(const Problem&, const Device&);
+  size_t (*workspace_bytes)(const Problem&, const Device&);
+  cudaError_t (*launch)(const Problem&, const Device&, const LaunchContext&);
+};
+
+// Each GEMM module defines the two functions below, once.
+
+const std::vector<Tactic>& Tactics();
+
+// The index of the tactic to use without tuning, which supports the problem; or kNoTactic if the
+// portable module should have it. The portable module takes every problem.
+constexpr int kNoTactic = -1;
+int DefaultTactic(const Problem&, const Device&);
+
+}  // namespace flashinfer::gemm

@@ -1,0 +1,69 @@
+"""What each module is made of, as the build graph records it in ``modules.json``."""
+
+import functools
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuda_rules import arch
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The sources of one ``cc_library`` or ``cuda_library``."""
+
+    label: str
+    srcs: list[str]
+    cuda: bool
+    min_arch: str | None
+    archs: list[str]
+    copts: list[str]
+    defines: list[str]
+    memory_mb: int | None = None
+
+    def plan(self, listed: list[arch.Image], toolkit: arch.Toolkit) -> list[arch.Image]:
+        """Returns the images that a wheel for this list would hold."""
+        return arch.plan(listed, toolkit, min_arch=self.min_arch, archs=self.archs)
+
+
+@dataclass(frozen=True)
+class ModuleSpec:
+    """One loadable library. Its paths are relative to ``root``."""
+
+    name: str
+    root: Path
+    units: list[Unit]
+    headers: list[str]
+    external: list[str]
+    nvcc_flags: list[str]
+    cxx_flags: list[str]
+
+    @property
+    def kernels(self) -> list[Unit]:
+        return [unit for unit in self.units if unit.cuda]
+
+    @property
+    def files(self) -> list[str]:
+        return sorted({*self.headers, *(source for unit in self.units for source in unit.srcs)})
+
+
+@functools.cache
+def modules() -> dict[str, ModuleSpec]:
+    """Returns every module that the Python API can ask for."""
+    graph = json.loads((_PACKAGE / "jit" / "modules.json").read_text(encoding="utf-8"))
+    # An installed package carries csrc/ inside itself; in a checkout it lies beside the package.
+    root = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
+    return {
+        name: ModuleSpec(
+            name,
+            root,
+            [Unit(**unit) for unit in module["units"]],
+            module["headers"],
+            module["external"],
+            graph["nvcc_flags"],
+            graph["cxx_flags"],
+        )
+        for name, module in graph["modules"].items()
+    }

@@ -1,0 +1,41 @@
+"""Makes a launch visible to ``torch.compile`` without taxing eager calls."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import torch
+from torch._C import _len_torch_dispatch_stack
+from torch.compiler import is_compiling
+
+Launch = TypeVar("Launch", bound=Callable[..., None])
+
+_LIBRARY = torch.library.Library("flashinfer", "FRAGMENT")
+
+
+def custom_op(name: str, *, mutates: tuple[str, ...]) -> Callable[[Launch], Launch]:
+    """Registers a function as the operator ``flashinfer::<name>``.
+
+    The function writes into the tensors named by ``mutates``, returns nothing, and takes positional
+    arguments whose annotations give its schema. Its caller allocates the outputs, so a tracer
+    learns their shapes from ordinary PyTorch code. Only traced calls go through the dispatcher,
+    which costs more than the launch itself.
+    """
+
+    def register(launch: Launch) -> Launch:
+        schema = torch.library.infer_schema(launch, mutates_args=mutates)
+        _LIBRARY.define(name + schema, tags=(torch.Tag.needs_exact_strides,))
+        _LIBRARY.impl(name, launch, "CompositeExplicitAutograd")
+        _LIBRARY.impl(name, lambda *args: None, "Meta")
+        operator = getattr(torch.ops.flashinfer, name).default
+
+        @functools.wraps(launch)
+        def call(*args: Any) -> None:
+            if is_compiling() or _len_torch_dispatch_stack():
+                operator(*args)
+            else:
+                launch(*args)
+
+        return cast(Launch, call)
+
+    return register

@@ -1,4 +1,6 @@
 """The modules that the wheels hold."""
 
 MODULES = [
+    "//csrc/quantize:fp4_quantization",
+    "//csrc/quantize:mxfp8_quantization",
 ]

@@ -7,7 +7,7 @@ from flashinfer import env
 
 
 def loaded_image(images: Iterable[arch.Image], gpu: arch.Gpu) -> arch.Image | None:
-    """Returns the image that serves a GPU. ``CUDA_FORCE_PTX_JIT=1`` hides cubins from the driver."""
+    """Returns the image that serves a GPU. ``CUDA_FORCE_PTX_JIT=1`` rules out cubins."""
     if env.text("CUDA_FORCE_PTX_JIT") == "1":
         images = [image for image in images if image.code == "ptx"]
     return arch.best_image(images, gpu)

@@ -1,4 +1,4 @@
-"""Compiles one module for one GPU, with the sources and the flags that the wheels are built from."""
+"""Compiles one module for one GPU, from the sources and with the flags of the wheels."""
 
 import dataclasses
 import functools
@@ -75,7 +75,7 @@ class Build:
                     f" and {_ARCH_LIST}={env.text(_ARCH_LIST)!r}" if env.text(_ARCH_LIST) else ""
                 )
                 raise JITError(
-                    f"{unit.label} has no image for a {gpu} GPU with CUDA {toolchain.toolkit}{limit}"
+                    f"{unit.label} has no image for {gpu} with CUDA {toolchain.toolkit}{limit}"
                 )
             self.images[unit.label] = image
         self._dependencies = [find_dependency(name) for name in spec.external]

@@ -71,7 +71,7 @@ def _find_nvcc() -> Path:
 
 
 def find_toolchain() -> Toolchain:
-    """Takes nvcc from ``CUDA_HOME``, the ``jit`` extra, ``PATH`` or ``/usr/local/cuda``, in order."""
+    """Takes nvcc from ``CUDA_HOME``, the ``jit`` extra, ``PATH`` or ``/usr/local/cuda``."""
     nvcc = _find_nvcc()
     cxx_name = env.text("CXX") or "g++"
     cxx = shutil.which(cxx_name)

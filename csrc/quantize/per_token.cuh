@@ -1,0 +1,101 @@
+// NVFP4 with a global scale of its own for each row, taken from that row's largest magnitude.
+#pragma once
+
+#include "csrc/common/launch.cuh"
+#include "csrc/quantize/recipes.cuh"
+
+namespace flashinfer::quantize {
+
+inline constexpr uint32_t kPerTokenMaxThreads = 1024;
+
+// A thread keeps this many chunks in registers while the row's maximum is found. Only what lies
+// beyond them, in rows of more than 32768 elements, is read twice.
+inline constexpr int kResidentChunks = 2;
+
+// Blocks that hold NaN or infinity are left out, so that they spoil no other block of the row.
+__device__ __forceinline__ float finite_max(float largest, float amax) {
+  return amax <= FLT_MAX ? fmaxf(largest, amax) : largest;
+}
+
+__device__ __forceinline__ float warp_max(float magnitude) {
+#if __CUDA_ARCH__ >= 800
+  return __uint_as_float(__reduce_max_sync(~0u, __float_as_uint(magnitude)));
+#else
+  for (int lane = 16; lane > 0; lane /= 2) {
+    magnitude = fmaxf(magnitude, __shfl_xor_sync(~0u, magnitude, lane));
+  }
+  return magnitude;
+#endif
+}
+
+// One thread block for each row of the scale layout.
+template <typename Input>
+__global__ void __launch_bounds__(kPerTokenMaxThreads)
+    quantize_per_token(const __grid_constant__ Problem problem) {
+  __shared__ float warp_amax[32];
+  const uint32_t row = blockIdx.x;
+  const uint32_t row_chunks = padded_chunks<Nvfp4>(problem);
+  const uint32_t first_reread = kResidentChunks * blockDim.x + threadIdx.x;
+  pdl_wait();
+  pdl_trigger();
+
+  Chunk<Input> chunks[kResidentChunks];
+#pragma unroll
+  for (int i = 0; i < kResidentChunks; ++i)
+    chunks[i].load(problem, row, i * blockDim.x + threadIdx.x);
+  const float inverse_range = Nvfp4::load_global(problem, row);
+
+  float amax[kResidentChunks];
+  float row_amax = 0.0f;
+#pragma unroll
+  for (int i = 0; i < kResidentChunks; ++i) {
+    amax[i] = chunks[i].amax();
+    row_amax = finite_max(row_amax, amax[i]);
+  }
+#pragma unroll 1
+  for (uint32_t index = first_reread; index < row_chunks; index += blockDim.x) {
+    Chunk<Input> chunk;
+    chunk.load(problem, row, index);
+    row_amax = finite_max(row_amax, chunk.amax());
+  }
+  row_amax = warp_max(row_amax);
+  const uint32_t lane = threadIdx.x % 32;
+  if (lane == 0) warp_amax[threadIdx.x / 32] = row_amax;
+  __syncthreads();
+  row_amax = warp_max(lane < blockDim.x / 32 ? warp_amax[lane] : 0.0f);
+
+  float token_scale = row_amax * inverse_range;
+  float global = fminf(__frcp_rn(token_scale), FLT_MAX);
+  if (problem.global.transformer_engine) {
+    global = fminf(__fdiv_rn(__frcp_rn(inverse_range), row_amax), FLT_MAX);
+    token_scale = __frcp_rn(global);
+  }
+  if (threadIdx.x == 0 && row < problem.rows) problem.token_scales[row] = token_scale;
+
+  const auto finish = [&](uint32_t index, const Chunk<Input>& chunk, float chunk_amax) {
+    store(problem, row, index, Destination<Nvfp4>::of(problem, row, index), chunk,
+          Nvfp4::scale(problem, chunk_amax, global));
+  };
+#pragma unroll
+  for (int i = 0; i < kResidentChunks; ++i) {
+    if (const uint32_t index = i * blockDim.x + threadIdx.x; index < row_chunks) {
+      finish(index, chunks[i], amax[i]);
+    }
+  }
+#pragma unroll 1
+  for (uint32_t index = first_reread; index < row_chunks; index += blockDim.x) {
+    Chunk<Input> chunk;
+    chunk.load(problem, row, index);
+    finish(index, chunk, chunk.amax());
+  }
+}
+
+template <typename Input>
+cudaError_t launch_per_token(const Problem& problem, cudaStream_t stream, bool pdl) {
+  const uint32_t wanted = round_up(ceil_div(padded_chunks<Nvfp4>(problem), kResidentChunks), 32);
+  const uint32_t blocks = padded_scale_rows(problem.layout, problem.rows);
+  return launch<quantize_per_token<Input>>(
+      {blocks, min(wanted, kPerTokenMaxThreads), 0, stream, pdl}, problem);
+}
+
+}  // namespace flashinfer::quantize

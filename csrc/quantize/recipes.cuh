@@ -1,0 +1,114 @@
+// The block-scaled formats: how a block's largest magnitude gives its scale, and how its scaled
+// elements are stored. Every step is correctly rounded, so a CPU can reproduce each bit.
+#pragma once
+
+#include <cfloat>
+
+#include "csrc/common/formats.cuh"
+#include "csrc/quantize/chunk.cuh"
+#include "csrc/quantize/problem.h"
+
+namespace flashinfer::quantize {
+
+struct BlockScale {
+  uint8_t code;
+  float multiplier;  // Takes the block's elements into the range of the element format.
+};
+
+struct E2m1Elements {
+  static constexpr float kMax = kE2m1Max;
+
+  static __device__ __forceinline__ uint2 encode(const float (&v)[kChunkSize]) {
+    return {floats_to_e2m1x8(v), floats_to_e2m1x8(v + 8)};
+  }
+};
+
+struct E4m3Elements {
+  static constexpr float kMax = kE4m3Max;
+
+  static __device__ __forceinline__ uint4 encode(const float (&v)[kChunkSize]) {
+    const auto word = [&](int i) {
+      return floats_to_e4m3x2(v[i], v[i + 1]) | uint32_t{floats_to_e4m3x2(v[i + 2], v[i + 3])}
+                                                    << 16;
+    };
+    return {word(0), word(4), word(8), word(12)};
+  }
+};
+
+// Blocks of 16 E2M1 elements with an E4M3 scale, under a global scale.
+struct Nvfp4 : E2m1Elements {
+  static constexpr uint32_t kChunksPerBlock = 1;
+
+  static __device__ __forceinline__ float load_global(const Problem& problem, uint32_t row) {
+    const GlobalScale& global = problem.global;
+    if (!global.data || row >= problem.rows) return global.value;
+    return global.data[global.per_row ? row : 0];
+  }
+
+  static __device__ __forceinline__ BlockScale scale(const Problem& problem, float amax,
+                                                     float global) {
+    constexpr float kSixth = 1.0f / kMax;
+    const bool engine = problem.global.transformer_engine;
+    if (problem.global.inverted) global = __frcp_rn(global);
+    const float wanted = engine ? amax * (global * kSixth) : global * (amax * kSixth);
+    // An all-zero tensor comes with an infinite global scale, and zero times that is NaN.
+    const uint8_t code = amax == 0.0f ? 0 : float_to_e4m3(wanted);
+    if (engine ? amax == 0.0f : code == 0) return {code, 0.0f};
+    return {code, fminf(__frcp_rn(e4m3_to_float(code) * __frcp_rn(global)), FLT_MAX)};
+  }
+};
+
+// Blocks of 32 elements with a power of two for a scale, rounded up so that nothing saturates.
+template <typename Elements>
+struct Mx : Elements {
+  static constexpr uint32_t kChunksPerBlock = 2;
+
+  static __device__ __forceinline__ float load_global(const Problem&, uint32_t) { return 1.0f; }
+
+  // The whole warp must call it, since neighbouring lanes hold the halves of a block.
+  static __device__ __forceinline__ BlockScale scale(const Problem&, float amax, float) {
+    const uint32_t bits = __float_as_uint(amax);  // As an integer, NaN is the greatest magnitude.
+    amax = __uint_as_float(max(bits, __shfl_xor_sync(~0u, bits, 1)));
+    const uint8_t code = float_to_ue8m0_ceil(amax * (1.0f / Elements::kMax));
+    // 2^(127 - code), in a form that also reaches 2^-127, which is subnormal.
+    return {code, code == 0 ? 0.0f : 0.5f * __uint_as_float((255u - code) << 23)};
+  }
+};
+
+// The chunks of a row that have a place in the scale layout, padding included.
+template <typename Recipe>
+FLASHINFER_HOST_DEVICE uint32_t padded_chunks(const Problem& problem) {
+  constexpr uint32_t kChunks = Recipe::kChunksPerBlock;
+  return padded_scale_cols(problem.layout, problem.output_chunks / kChunks) * kChunks;
+}
+
+// Where the results of one chunk go, as offsets into the two outputs.
+template <typename Recipe>
+struct Destination {
+  static __device__ __forceinline__ Destination of(const Problem& problem, uint32_t row,
+                                                   uint32_t index) {
+    constexpr uint32_t kChunks = Recipe::kChunksPerBlock;
+    const uint32_t target = problem.shuffle ? shuffled_row(row) : row;
+    return {int64_t{target} * problem.output_chunks + index,
+            scale_index(problem.layout, target, index / kChunks, problem.output_chunks / kChunks)};
+  }
+
+  int64_t values;
+  int64_t scale;
+};
+
+// Writes chunk `index` of `row`. Of padding, only the scale is written.
+template <typename Recipe, typename Input>
+__device__ __forceinline__ void store(const Problem& problem, uint32_t row, uint32_t index,
+                                      Destination<Recipe> to, const Chunk<Input>& chunk,
+                                      BlockScale scale) {
+  if (index % Recipe::kChunksPerBlock == 0) problem.scales[to.scale] = scale.code;
+  if (row < problem.rows && index < problem.output_chunks) {
+    float scaled[kChunkSize];
+    chunk.multiply(scale.multiplier, scaled);
+    auto packed = Recipe::encode(scaled);
+    static_cast<decltype(packed)*>(problem.values)[to.values] = packed;
+  }
+}
+
+}  // namespace flashinfer::quantize

@@ -1,0 +1,89 @@
+"""Turns FP4 tensors back into float32, on the CPU as upstream returns them."""
+
+import torch
+
+from flashinfer.quantization.layouts import linear_scales, padded_scale_shape
+from flashinfer.quantization.options import check_layout, layout_from_flags
+from flashinfer.tllm_enums import SfLayout
+
+E2M1_MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
+_E2M1 = (*E2M1_MAGNITUDES, *(-magnitude for magnitude in E2M1_MAGNITUDES))
+
+
+def _dequantize(
+    values: torch.Tensor,
+    scales: torch.Tensor,
+    block_size: int,
+    ue8m0: bool,
+    layout: int,
+    names: tuple[str, str],
+) -> torch.Tensor:
+    """Works on the device of ``values``. ``names`` are the caller's for the first two arguments."""
+    if values.dtype not in (torch.uint8, torch.float4_e2m1fn_x2):
+        raise ValueError(f"{names[0]} must be uint8 or float4_e2m1fn_x2, not {values.dtype}")
+    if values.ndim != 2 or values.shape[1] * 2 % block_size:
+        raise ValueError(
+            f"{names[0]} must be a matrix with a multiple of {block_size // 2} columns; "
+            f"its shape is {tuple(values.shape)}"
+        )
+    scale_type = torch.float8_e8m0fnu if ue8m0 else torch.float8_e4m3fn
+    if scales.dtype not in (torch.uint8, scale_type):
+        raise ValueError(f"{names[1]} must be uint8 or {scale_type}, not {scales.dtype}")
+    rows, blocks = values.shape[0], values.shape[1] * 2 // block_size
+    height, width = padded_scale_shape(layout, rows, blocks)
+    if scales.numel() != height * width:
+        raise ValueError(
+            f"{names[1]} must have {height * width} elements for {rows} x {blocks} blocks in "
+            f"{SfLayout(layout).name}, not {scales.numel()}"
+        )
+
+    codes = linear_scales(scales.view(torch.uint8).to(values.device), layout, rows, blocks)
+    factors = codes.view(scale_type).float().masked_fill(codes == 0, 0.0)
+    nibbles = torch.tensor(_E2M1, dtype=torch.float32, device=values.device)
+    pairs = torch.stack([nibbles.repeat(16), nibbles.repeat_interleave(16)], dim=1)
+    # One 64-bit lookup decodes both halves of a byte.
+    decoded = (
+        pairs.view(torch.int64).view(-1).index_select(0, values.view(torch.uint8).reshape(-1).int())
+    )
+    result = decoded.view(torch.float32).view(rows, blocks, block_size).mul_(factors.unsqueeze(-1))
+    return result.view(rows, blocks * block_size)
+
+
+def e2m1_and_ufp8sf_scale_to_float(
+    e2m1_tensor: torch.Tensor,
+    ufp8_scale_tensor: torch.Tensor,
+    global_scale_tensor: torch.Tensor | None = None,
+    sf_vec_size: int = 16,
+    ufp8_type: int = 1,
+    is_sf_swizzled_layout: bool = True,
+    is_sf_8x4_layout: bool = False,
+) -> torch.Tensor:
+    """Dequantizes ``[M, K/2]`` packed E2M1 values to a float32 ``[M, K]`` tensor on the CPU.
+
+    ``ufp8_type`` is 1 for E4M3 scales and 0 for UE8M0. With E4M3, the result is multiplied by
+    ``global_scale_tensor`` (1 or M elements), so pass the inverse of the quantizer's global scale.
+    UE8M0 has no global scale.
+    """
+    if sf_vec_size not in (16, 32):
+        raise ValueError(f"sf_vec_size must be 16 or 32, not {sf_vec_size}")
+    if ufp8_type not in (0, 1):
+        raise ValueError(f"ufp8_type must be 0 (UE8M0) or 1 (E4M3), not {ufp8_type}")
+    layout = layout_from_flags(is_sf_swizzled_layout, is_sf_8x4_layout)
+    names = ("e2m1_tensor", "ufp8_scale_tensor")
+    result = _dequantize(e2m1_tensor, ufp8_scale_tensor, sf_vec_size, not ufp8_type, layout, names)
+    if ufp8_type and global_scale_tensor is not None:
+        if global_scale_tensor.numel() not in (1, len(result)):
+            raise ValueError(
+                f"global_scale_tensor must have 1 element or one for each of {len(result)} rows, "
+                f"not {global_scale_tensor.numel()}"
+            )
+        result.mul_(global_scale_tensor.to(result.device).reshape(-1, 1))
+    return result.cpu()
+
+
+def mxfp4_dequantize(
+    a_fp4: torch.Tensor, a_sf: torch.Tensor, sfLayout: SfLayout = SfLayout.layout_128x4
+) -> torch.Tensor:
+    """Dequantizes what `mxfp4_quantize` returned to a float32 ``[M, K]`` tensor on the CPU."""
+    layout = check_layout("sfLayout", sfLayout)
+    return _dequantize(a_fp4, a_sf, 32, True, layout, ("a_fp4", "a_sf")).cpu()

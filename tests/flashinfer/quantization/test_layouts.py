@@ -1,0 +1,72 @@
+"""The layout helpers against the index formulas."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import flashinfer
+from tests import reference
+
+
+def random_bytes(*shape):
+    return torch.randint(
+        1, 127, shape, dtype=torch.uint8, generator=torch.Generator().manual_seed(0)
+    )
+
+
+@given(batch=st.integers(1, 3), rows=st.integers(0, 260), cols=st.integers(0, 10))
+def test_interleave_pads_each_matrix_with_zeros(batch, rows, cols):
+    scales = random_bytes(batch, rows, cols)
+    expected = np.concatenate([reference.lay_out(each, 0) for each in scales.numpy()])
+    np.testing.assert_array_equal(flashinfer.block_scale_interleave(scales), expected)
+    wide = flashinfer.block_scale_interleave(scales.bfloat16())
+    assert wide.dtype == torch.bfloat16
+    np.testing.assert_array_equal(wide.float(), expected)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x[:, :128].T[:, :8],
+        lambda x: x[:128, 1:9],
+        lambda x: x.flatten()[1:513].view(128, 4),
+        lambda x: x[:128, :4].view(torch.float8_e4m3fn),
+    ],
+)
+def test_interleave_takes_views_and_fills_out(view):
+    scales = view(random_bytes(128, 130))
+    out = scales.new_empty(scales.numel())
+    assert flashinfer.block_scale_interleave(scales, out=out) is out
+    expected = reference.lay_out(reference.as_bytes(scales), 0)
+    np.testing.assert_array_equal(reference.as_bytes(out), expected)
+
+
+def test_shuffles():
+    matrix = random_bytes(96, 6)
+    expected = reference.shuffle_rows(matrix.numpy())
+    np.testing.assert_array_equal(flashinfer.shuffle_matrix_a(matrix, 128), expected)
+    scales = flashinfer.shuffle_matrix_sf_a(matrix, 128)
+    np.testing.assert_array_equal(scales, reference.lay_out(expected, 0))
+
+
+def test_a_smaller_epilogue_tile_shuffles_in_groups_of_16():
+    order = flashinfer.shuffle_matrix_a(torch.arange(16)[:, None], 64).flatten()
+    assert order.tolist() == [*range(0, 16, 2), *range(1, 16, 2)]
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (lambda x: flashinfer.block_scale_interleave(x.float()), "unswizzled_sf"),
+        (lambda x: flashinfer.block_scale_interleave(x[0]), "unswizzled_sf"),
+        (lambda x: flashinfer.block_scale_interleave(x, out=x.flatten()), "out"),
+        (lambda x: flashinfer.shuffle_matrix_a(x[:16], 128), "input_tensor"),
+        (lambda x: flashinfer.shuffle_matrix_a(x, 0), "epilogue_tile_m"),
+        (lambda x: flashinfer.shuffle_matrix_sf_a(x, 128, 8), "num_elts_per_sf"),
+    ],
+)
+def test_refusals(call, name):
+    with pytest.raises(ValueError, match=f"^{name} must"):
+        call(random_bytes(32, 4))

@@ -1,0 +1,84 @@
+"""What the quantizers do before any launch, and MXFP8 on the host."""
+
+import importlib
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+
+import flashinfer
+from flashinfer import SfLayout, fp4_quantize, mxfp4_quantize, mxfp8_quantize, nvfp4_quantize
+from tests import reference
+
+
+@pytest.mark.parametrize("layout", [SfLayout.layout_128x4, SfLayout.layout_linear])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_mxfp8_on_the_host(layout, dtype):
+    every = torch.arange(1 << 16, dtype=torch.int32).to(torch.int16).view(dtype)
+    x = torch.where(every.isfinite(), every, 0)[: 2 * 341 * 96].reshape(2, 341, 96)
+    values, scales = mxfp8_quantize(x, alignment=64, sf_swizzle_layout=layout)
+    padded = np.pad(reference.as_float32(x).reshape(-1, 96), ((0, 0), (0, 32)))
+    expected = reference.quantize_mx(padded, reference.E4M3)
+    np.testing.assert_array_equal(values.numpy(), expected[0].reshape(2, 341, 128), strict=True)
+    np.testing.assert_array_equal(scales, reference.lay_out(expected[1], layout))
+
+
+def test_fake_tensors_get_their_shapes_without_a_gpu():
+    with FakeTensorMode():
+        x = torch.empty(2, 5, 96, dtype=torch.bfloat16, device="cuda")
+        results = [
+            *fp4_quantize(x, 1.0),
+            *nvfp4_quantize(x, 1.0, SfLayout.layout_linear, per_token_activation=True),
+            *mxfp4_quantize(x, sfLayout=SfLayout.layout_8x4),
+            *mxfp8_quantize(x, alignment=128),
+        ]
+    half = (2, 5, 48)
+    shapes = [half, (128, 8), half, (10, 6), (10,), half, (16, 4), (2, 5, 128), (512,)]
+    assert [tuple(result.shape) for result in results] == shapes
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (lambda x: fp4_quantize(x, 1.0), "input must be a CUDA tensor"),
+        (lambda x: fp4_quantize(x), "global_scale"),
+        (lambda x: fp4_quantize(x, 1.0, 32), "sf_vec_size"),
+        (lambda x: fp4_quantize(x, 1.0, 16, True), "sf_vec_size"),
+        (lambda x: fp4_quantize(x, 1.0, backend="triton"), "backend"),
+        (lambda x: nvfp4_quantize(x, None), "a_global_sf"),
+        (lambda x: nvfp4_quantize(x, 1.0, "linear"), "sfLayout"),
+        (lambda x: nvfp4_quantize(x, 1.0, SfLayout.layout_8x4, do_shuffle=True), "do_shuffle"),
+        (lambda x: nvfp4_quantize(x, 1.0, sf_vec_size=32), "sf_vec_size"),
+        (lambda x: mxfp8_quantize(x, alignment=48), "alignment"),
+        (lambda x: mxfp8_quantize(x.float()), "input"),
+        (lambda x: mxfp8_quantize(x[:, :16]), "input"),
+        (lambda x: mxfp8_quantize(x, sf_swizzle_layout=SfLayout.layout_8x4), "sf_swizzle_layout"),
+    ],
+)
+def test_refusals(call, name):
+    with pytest.raises(ValueError, match=f"^{name}"):
+        call(torch.ones(2, 32, dtype=torch.float16))
+
+
+@pytest.mark.parametrize("option", ["expanded_idx_to_permuted_idx", "out_scale", "nvfp4_4over6"])
+def test_options_that_are_not_implemented_are_refused_by_name(option):
+    with pytest.raises(NotImplementedError, match=option):
+        nvfp4_quantize(torch.ones(2, 32), 1.0, **{option: torch.ones(1)})
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "fp4_quantization.SfLayout",
+        "fp4_quantization.nvfp4_block_scale_interleave",
+        "fp8_quantization.mxfp8_quantize",
+        "quantization.fp4_quantization.shuffle_matrix_sf_a",
+        "quantization.fp8_quantization.mxfp8_quantize",
+        "quantization.mxfp4_dequantize",
+        "tllm_enums.SfLayout",
+    ],
+)
+def test_upstream_import_paths(path):
+    module, name = f"flashinfer.{path}".rsplit(".", 1)
+    assert getattr(importlib.import_module(module), name) is getattr(flashinfer, name)

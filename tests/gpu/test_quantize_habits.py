@@ -1,0 +1,127 @@
+"""The quantizers behave as PyTorch's own operators do, and refuse bad tensors by name."""
+
+import pytest
+import torch
+
+import flashinfer
+
+QUANTIZERS = {
+    "nvfp4": lambda x, g: flashinfer.fp4_quantize(x, g),
+    "shuffled": lambda x, g: flashinfer.nvfp4_quantize(x, g, do_shuffle=True),
+    "per_token": lambda x, g: flashinfer.nvfp4_quantize(x, 1 / 2688, per_token_activation=True),
+    "mxfp4": lambda x, g: flashinfer.mxfp4_quantize(x, sfLayout=flashinfer.SfLayout.layout_8x4),
+    "mxfp8": lambda x, g: flashinfer.mxfp8_quantize(x),
+}
+each_quantizer = pytest.mark.parametrize("quantize", QUANTIZERS.values(), ids=QUANTIZERS)
+
+
+def inputs(rows=128, seed=0, device="cuda"):
+    x = torch.randn(rows, 256, generator=torch.Generator().manual_seed(seed)).bfloat16()
+    return x.to(device), torch.tensor([300.0], device=device)
+
+
+def assert_identical(actual, expected):
+    for left, right in zip(actual, expected, strict=True):
+        assert (left.dtype, left.shape) == (right.dtype, right.shape)
+        assert torch.equal(left.view(torch.uint8).cpu(), right.view(torch.uint8).cpu())
+
+
+@each_quantizer
+def test_runs_on_the_current_stream(quantize):
+    source, g = inputs()
+    expected = quantize(source, g)
+    x = torch.zeros_like(source)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(20_000_000)  # On any other stream the quantizer would read zeros.
+        actual = quantize(x.copy_(source), g)
+    torch.cuda.synchronize()
+    assert_identical(actual, expected)
+
+
+@each_quantizer
+def test_graph_capture(quantize):
+    """Capture also fails on any synchronisation."""
+    x, g = inputs()
+    quantize(x, g)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        captured = quantize(x, g)
+    x.copy_(inputs(seed=1)[0])
+    g.fill_(17.0)
+    graph.replay()
+    assert_identical(captured, quantize(x, g))
+
+
+def test_compiles_as_one_graph_with_dynamic_rows():
+    def everything(x, g):
+        return [result for quantize in QUANTIZERS.values() for result in quantize(x * 2, g)]
+
+    compiled = torch.compile(everything, fullgraph=True, dynamic=True)
+    for rows in (128, 384):
+        assert_identical(compiled(*inputs(rows)), everything(*inputs(rows)))
+
+
+@each_quantizer
+def test_takes_a_parameter(quantize):
+    x, g = inputs()
+    assert_identical(quantize(torch.nn.Parameter(x), g), quantize(x, g))
+
+
+def test_a_chain_of_quantizers_is_the_same_with_pdl():
+    """The second reads what the first has just written, into memory that held the last round's."""
+    sources = [inputs(2048, seed)[0] for seed in range(3)]
+
+    def rounds(pdl):
+        graph = torch.cuda.CUDAGraph()  # Only a graph launches them closely enough to overlap.
+        results = []
+        with torch.cuda.graph(graph):
+            for x in sources * 10:
+                values = flashinfer.mxfp8_quantize(x, enable_pdl=pdl)[0]
+                results += flashinfer.fp4_quantize(values, 1.0, enable_pdl=pdl)
+                del values
+        graph.replay()
+        return [result.clone() for result in results]
+
+    assert_identical(rounds(True), rounds(False))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+@each_quantizer
+def test_follows_the_tensor_to_another_gpu(quantize):
+    with torch.cuda.device(0):
+        actual = quantize(*inputs(device="cuda:1"))
+        assert torch.cuda.current_device() == 0
+        assert actual[0].device == torch.device("cuda:1")
+        assert_identical(actual, quantize(*inputs(device="cuda:0")))
+        with pytest.raises(ValueError, match="global_scale is on cuda:0 but input is on cuda:1"):
+            flashinfer.fp4_quantize(inputs(device="cuda:1")[0], inputs(device="cuda:0")[1])
+
+
+def test_cpu_tensors_are_moved_where_upstream_moves_them():
+    for name in ("shuffled", "mxfp4"):
+        assert_identical(QUANTIZERS[name](*inputs(device="cpu")), QUANTIZERS[name](*inputs()))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x, g: flashinfer.fp4_quantize(x.float(), g), "^input must be .*not float32"),
+        (lambda x, g: flashinfer.nvfp4_quantize(x.float(), g), "^a must be .*not float32"),
+        (lambda x, g: flashinfer.mxfp8_quantize(x.to(torch.float8_e4m3fn)), "^input must be"),
+        (lambda x, g: flashinfer.fp4_quantize(x[0], g), "^input must have at least 2 dim"),
+        (lambda x, g: flashinfer.fp4_quantize(x[:, :24], g), "^input .* multiple of 16"),
+        (lambda x, g: flashinfer.mxfp4_quantize(x[:, :48]), "^a .* multiple of 32"),
+        (lambda x, g: flashinfer.fp4_quantize(x[:, 1:33], g), "^input must start at a multiple"),
+        (lambda x, g: flashinfer.fp4_quantize(x[:, ::2], g), "^input must be contiguous"),
+        (lambda x, g: flashinfer.mxfp8_quantize(x.T), "^input must be contiguous"),
+        (lambda x, g: flashinfer.mxfp8_quantize(x.as_strided((2, 32), (36, 1))), "16 bytes apart"),
+        (lambda x, g: flashinfer.fp4_quantize(x, g.cpu()), "^global_scale must be a CUDA tensor"),
+        (lambda x, g: flashinfer.fp4_quantize(x, g.double()), "^global_scale must be float32"),
+        (lambda x, g: flashinfer.nvfp4_quantize(x, g.repeat(3)), "^a_global_sf must have 1 elem"),
+        (lambda x, g: flashinfer.nvfp4_quantize(x[:96], g, do_shuffle=True), "^do_shuffle needs"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(*inputs())

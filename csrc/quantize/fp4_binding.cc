@@ -8,6 +8,8 @@
 namespace flashinfer::quantize {
 namespace {
 
+using tvm::ffi::String;
+
 // Read at every launch, as FlashInfer does, and in C++ because that is cheaper.
 bool transformer_engine_rounding() {
   constexpr const char* kName = "FLASHINFER_DISABLE_FP4_QUANT_FAST_MATH";
@@ -22,23 +24,23 @@ bool transformer_engine_rounding() {
 // a global scale of its own and the given one is the inverse of the range that rows are scaled to.
 void nvfp4_quantize(TensorView x, Optional<TensorView> global, double global_value,
                     TensorView values, TensorView scales, Optional<TensorView> token_scales,
-                    int64_t layout, bool inverted, bool shuffle, bool pdl, const char* input_name,
-                    const char* global_name) {
-  const Argument input(input_name, x);
+                    int64_t layout, bool inverted, bool shuffle, bool pdl, const String& input_name,
+                    const String& global_name) {
+  const Argument input(input_name.c_str(), x);
   input.on_gpu().dtype({kFloat16, kBFloat16, kFloat8E4m3});
   Problem problem = describe(input, {"values", values}, {"scales", scales}, layout, 16, 2);
   FLASHINFER_REQUIRE(!shuffle || problem.rows % 128 == 0)
-      << "do_shuffle needs a multiple of 128 rows in " << input_name << ", not " << problem.rows;
+      << "do_shuffle needs a multiple of 128 rows in " << input.name << ", not " << problem.rows;
   problem.shuffle = shuffle;
   problem.global.value = static_cast<float>(global_value);
   problem.global.inverted = inverted;
   problem.global.transformer_engine = transformer_engine_rounding();
   if (global.has_value()) {
-    const Argument scale(global_name, global.value());
+    const Argument scale(global_name.c_str(), global.value());
     const int64_t count = scale.on_device_of(input).dtype({kFloat32}).contiguous().tensor.numel();
     FLASHINFER_REQUIRE(count == 1 || count == problem.rows)
-        << global_name << " must have 1 element or one for each of " << problem.rows
-        << " rows, not " << count;
+        << scale.name << " must have 1 element or one for each of " << problem.rows << " rows, not "
+        << count;
     problem.global.data = scale.data<float>();
     problem.global.per_row = count > 1;
   }
@@ -52,8 +54,8 @@ void nvfp4_quantize(TensorView x, Optional<TensorView> global, double global_val
 }
 
 void mxfp4_quantize(TensorView x, TensorView values, TensorView scales, int64_t layout, bool pdl,
-                    const char* input_name) {
-  const Argument input(input_name, x);
+                    const String& input_name) {
+  const Argument input(input_name.c_str(), x);
   input.on_gpu().dtype({kFloat16, kBFloat16, kFloat8E4m3});
   run(mxfp4, input, describe(input, {"values", values}, {"scales", scales}, layout, 32, 2), pdl);
 }

@@ -92,7 +92,7 @@ class Build:
             [env.text(name) for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")],
         ]
         key = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:24]
-        return env.cache_dir() / "jit" / f"{spec.name}-{key}" / f"{spec.name}.so"
+        return cache.folder() / f"{spec.name}-{key}" / f"{spec.name}.so"
 
     def run(self) -> Path:
         """Returns the library, compiling it unless the cache holds it."""

@@ -8,7 +8,14 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from flashinfer import env
+
 _log = logging.getLogger("flashinfer")
+
+
+def folder() -> Path:
+    """Returns the folder that holds one entry for each built library. It may not exist yet."""
+    return env.cache_dir() / "jit"
 
 
 def sha256(path: Path) -> str:
@@ -32,9 +39,9 @@ def publish_once(library: Path, build: Callable[[Path], Path]) -> None:
     """
     if is_published(library):
         return
-    folder = library.parent
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock:
+    entry = library.parent
+    entry.mkdir(parents=True, exist_ok=True)
+    with (entry / "lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -45,9 +52,9 @@ def publish_once(library: Path, build: Callable[[Path], Path]) -> None:
         if library.exists():
             _log.warning("flashinfer: %s is damaged and will be compiled again", library)
         # A killed builder's compilers may still be writing, so its folder is never used again.
-        for abandoned in folder.glob("build-*"):
+        for abandoned in entry.glob("build-*"):
             shutil.rmtree(abandoned, ignore_errors=True)
-        with tempfile.TemporaryDirectory(prefix="build-", dir=folder) as scratch:
+        with tempfile.TemporaryDirectory(prefix="build-", dir=entry) as scratch:
             built = build(Path(scratch))
             library.with_suffix(".sha256").write_text(sha256(built))
             built.replace(library)

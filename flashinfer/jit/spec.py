@@ -45,6 +45,15 @@ class ModuleSpec:
         return [unit for unit in self.units if unit.cuda]
 
     @property
+    def requirement(self) -> str:
+        """The GPUs that its kernels are written for, in words."""
+        needs = {
+            " or ".join(unit.archs) or (f"{unit.min_arch} and up" if unit.min_arch else "any GPU")
+            for unit in self.kernels
+        }
+        return ", ".join(sorted(needs))
+
+    @property
     def files(self) -> list[str]:
         return sorted({*self.headers, *(source for unit in self.units for source in unit.srcs)})
 

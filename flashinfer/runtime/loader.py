@@ -131,15 +131,11 @@ class Loader:
             for provider in self.installed.providers
         ]
         cuda = f"CUDA {torch.version.cuda.partition('.')[0]}" if torch.version.cuda else "CUDA"
-        needs = {
-            " or ".join(unit.archs) or f"{unit.min_arch or 'any GPU'} and up"
-            for unit in spec.modules()[module].kernels
-        }
         return "\n".join(
             [
                 f"No {module} module serves this GPU (compute capability {gpu}):",
                 *(f"  - {reason}" for reason in choice.passed_over),
-                f"Its kernels are written for {', '.join(sorted(needs))}.",
+                f"Its kernels are written for {spec.modules()[module].requirement}.",
                 f"Usable wheels installed: {', '.join(installed) or 'none'}.",
                 f"Install a flashinfer-jit-cache {__version__} wheel for {platform.machine()} and "
                 f"{cuda} that covers {gpu}, or let the JIT compile the module.",

@@ -1,0 +1,152 @@
+"""The ``flashinfer`` command: what is installed, what would be loaded, and whether it works."""
+
+import argparse
+import importlib.metadata
+import platform
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+from cuda_rules import arch
+from flashinfer import env
+from flashinfer.jit import JITError, cache, spec
+from flashinfer.jit.toolchain import find_toolchain
+from flashinfer.quantization import self_test as quantization_self_test
+from flashinfer.runtime import default_loader, gpu_of
+from flashinfer.version import __version__
+
+_CHECKS = (quantization_self_test.checks,)
+
+
+def _devices() -> Iterator[tuple[str, int]]:
+    for index in range(torch.cuda.device_count()):
+        yield f"cuda:{index} {torch.cuda.get_device_name(index)} ({gpu_of(index)})", index
+
+
+def _section(title: str, lines: Sequence[str]) -> None:
+    print(f"{title}:", *(f"  {line}" for line in lines or ["none"]), sep="\n")
+
+
+def _show_config(_: argparse.Namespace) -> int:
+    """Print versions, GPUs, installed wheels, the JIT's compiler and the environment."""
+    _section(
+        "Versions",
+        [
+            f"flashinfer {__version__}",
+            f"Python {platform.python_version()} on {platform.machine()}",
+            f"PyTorch {torch.__version__}, CUDA {torch.version.cuda or 'none'}",
+            f"tvm-ffi {importlib.metadata.version('apache-tvm-ffi')}",
+        ],
+    )
+    _section("GPUs", [name for name, _ in _devices()])
+    installed = default_loader().installed
+    wheels = [f"{each.name}: {' '.join(each.architectures)}" for each in installed.providers]
+    _section("Wheels", wheels + installed.skipped)
+    try:
+        toolchain = find_toolchain()
+        compiler = f"{toolchain.nvcc}: {toolchain.identity}"
+    except JITError as error:
+        compiler = f"no compiler: {error}"
+    state = "off" if env.flag("FLASHINFER_DISABLE_JIT") else "on"
+    _section(f"JIT ({state})", [compiler, f"cache: {env.cache_dir()}"])
+    _section(
+        "Environment", [f"{name}={env.text(name)}" for name in env.VARIABLES if env.text(name)]
+    )
+    return 0
+
+
+def _list_modules(_: argparse.Namespace) -> int:
+    """List the kernel modules, the GPUs that each is written for and the wheels that hold it."""
+    providers = default_loader().installed.providers
+    for name, module in spec.modules().items():
+        holders = ", ".join(each.name for each in providers if name in each.libraries)
+        print(f"{name:<24} {module.requirement:<20} {holders or 'not in an installed wheel'}")
+    return 0
+
+
+def _module_status(options: argparse.Namespace) -> int:
+    """For each GPU, print the file and the images that each module would come from, and why."""
+    if options.gpu:
+        gpus = [(str(gpu), gpu) for gpu in (arch.Arch.parse(text).gpu for text in options.gpu)]
+    else:
+        gpus = [(name, gpu_of(index)) for name, index in _devices()]
+    if not gpus:
+        raise ValueError("PyTorch sees no GPU; describe one with an option such as --gpu 9.0")
+    for title, gpu in gpus:
+        lines = []
+        for name in spec.modules():
+            choice = default_loader().choose(name, gpu)
+            lines.append(f"{name}: {choice.source or 'unavailable'}")
+            if choice.path:
+                pending = choice.build and not cache.is_published(choice.path)
+                lines.append(
+                    f"  file: {choice.path}{' (compiled on first use)' if pending else ''}"
+                )
+            lines += [f"  image: {image} for {label}" for label, image in choice.images.items()]
+            lines += [f"  because: {reason}" for reason in choice.passed_over]
+        _section(title, lines)
+    return 0
+
+
+def _clear_cache(_: argparse.Namespace) -> int:
+    """Delete what the JIT has compiled. Installed wheels stay."""
+    folder = cache.folder()
+    if folder.exists():
+        shutil.rmtree(folder)
+        print(f"Deleted {folder}")
+    else:
+        print(f"Nothing is cached in {folder}")
+    return 0
+
+
+def _self_test(_: argparse.Namespace) -> int:
+    """Check the results of every kernel that the present GPUs can run."""
+    passed = failed = 0
+    for title, index in _devices():
+        print(f"{title}:")
+        for checks in _CHECKS:
+            for name, check in checks(torch.device("cuda", index)):
+                try:
+                    check()
+                except Exception as error:  # A report is most useful when it is complete.
+                    failed += 1
+                    print(f"  FAILED {name}: {type(error).__name__}: {error}", flush=True)
+                else:
+                    passed += 1
+                    print(f"  ok     {name}", flush=True)
+    if not passed + failed:
+        raise ValueError("PyTorch sees no GPU, so nothing was checked")
+    print(f"{passed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+_COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
+    "show-config": _show_config,
+    "module-status": _module_status,
+    "list-modules": _list_modules,
+    "clear-cache": _clear_cache,
+    "self-test": _self_test,
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command and returns the exit status."""
+    parser = argparse.ArgumentParser(prog="flashinfer", description="Inspect this installation.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in _COMMANDS.items():
+        commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+    commands.choices["module-status"].add_argument(
+        "--gpu",
+        action="append",
+        metavar="CAPABILITY",
+        help="answer for a GPU such as 12.1 instead of those present; may be repeated",
+    )
+    options = parser.parse_args(argv)
+    try:
+        return _COMMANDS[options.command](options)
+    except (OSError, RuntimeError, ValueError) as error:
+        print(f"flashinfer: {error}", file=sys.stderr)
+        return 1

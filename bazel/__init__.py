@@ -1,0 +1,1 @@
+"""This repository's own build: bootstrap, pins, toolchains and wheels."""

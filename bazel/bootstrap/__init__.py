@@ -1,0 +1,1 @@
+"""What `./bazelw` does before Bazel starts."""

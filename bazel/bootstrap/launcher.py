@@ -1,0 +1,44 @@
+"""Starts the pinned Bazel."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from bazel.bootstrap import rule_sets
+from bazel.pins import debian, store
+from bazel.pins.install import ensure
+
+
+def _rules_come_from_debian() -> bool:
+    choice = os.environ.get("FLASHINFER_BAZEL_RULES", "").strip().lower()
+    if choice not in ("", "debian", "registry"):
+        raise store.FetchError(f"FLASHINFER_BAZEL_RULES is {choice!r}; use debian or registry")
+    return choice == "debian" if choice else debian.is_host()
+
+
+def _command(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    host = f"{platform.system()} {platform.machine()}"
+    if host != "Linux x86_64":
+        raise store.FetchError(f"the pinned compilers need a Linux x86_64 host; this is {host}")
+    startup = [f"--bazelrc={rule_sets.bazelrc()}"] if _rules_come_from_debian() else []
+    prefix = ensure("bazel")
+    # The helpers that this build of Bazel unpacks for itself cannot find their libraries; those
+    # that the package ships can. Its own wrapper script is avoided: it splits quoted arguments.
+    install_base = next((prefix / "share/bazel/install").iterdir())
+    command = [str(prefix / "bin/bazel-real"), f"--install_base={install_base}", *startup]
+    return [*command, *arguments], {**os.environ, "JAVA_HOME": str(Path(prefix, "lib/jvm"))}
+
+
+def main(arguments: Sequence[str]) -> NoReturn:
+    try:
+        command, environment = _command(arguments)
+        os.execve(command[0], command, environment)
+    except (store.FetchError, OSError) as error:
+        sys.exit(f"bazelw: {error}")
+    except KeyboardInterrupt:
+        sys.exit("bazelw: interrupted; the next run goes on from here")

@@ -1,0 +1,7 @@
+load("//python:defs.bzl", "py_binary")
+
+py_binary(
+    name = "wheelmaker",
+    srcs = ["wheelmaker.py"],
+    visibility = ["//visibility:public"],
+)

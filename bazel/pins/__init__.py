@@ -1,0 +1,1 @@
+"""Pinned bundles of conda-forge, PyPI and Debian packages."""

@@ -1,0 +1,67 @@
+"""Updates the locks from bundles.toml, or installs one bundle."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from bazel.pins import conda, debian, install, pypi, store
+
+
+def _lock(bundle: dict[str, Any]) -> dict[str, Any]:
+    lock = dict(bundle)
+    solve = lock.pop("solve", True)
+    if "conda" in bundle:
+        install.load_rattler()
+        lock["conda"] = conda.resolve(bundle["conda"], solve=solve)
+    if "pypi" in bundle:
+        pins = pypi.resolve(install.pip(), bundle["pypi"], bundle.get("cpu", "x86_64"), solve=solve)
+        from_conda = {_project(pin) for pin in lock.get("conda", [])}
+        lock["pypi"] = [pin for pin in pins if _project(pin) not in from_conda]
+    if "debian" in bundle:
+        lock["debian"] = debian.resolve(bundle["debian"])
+    return lock
+
+
+def _project(pin: str) -> str:
+    return pin.split()[0].lower().replace("_", "-")
+
+
+def _update(names: list[str]) -> None:
+    import tomllib  # Python 3.11; installing needs only 3.10.
+
+    bundles = tomllib.loads(install.LOCKS.with_name("bundles.toml").read_text())
+    if unknown := sorted(set(names) - set(bundles)):
+        raise store.FetchError(f"bundles.toml has no {', '.join(unknown)}")
+    for name in names or bundles:
+        store.say(f"resolving {name}")
+        text = json.dumps(_lock(bundles[name]), indent=2, sort_keys=True) + "\n"
+        (install.LOCKS / f"{name}.json").write_text(text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python3 -m bazel.pins", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    update = commands.add_parser("update", help="lock the newest versions that bundles.toml allows")
+    update.add_argument("names", nargs="*", metavar="NAME", help="all bundles by default")
+    single = commands.add_parser("install", help="install a bundle and print its folder")
+    single.add_argument("name")
+    single.add_argument("--into", type=Path, help="also copy it into this folder")
+    args = parser.parse_args()
+    try:
+        if args.command == "update":
+            _update(args.names)
+        else:
+            folder = install.ensure(args.name)
+            if args.into:
+                store.copy(folder, args.into)
+            print(folder)
+    except (store.FetchError, OSError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

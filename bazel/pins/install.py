@@ -1,0 +1,72 @@
+"""Installs a bundle from its lock."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from bazel.pins import conda, debian, pypi, store
+
+LOCKS = Path(__file__).with_name("locks")
+
+
+def ensure(name: str) -> Path:
+    """Returns the folder that holds a bundle, fetching it if need be."""
+    text = (LOCKS / f"{name}.json").read_bytes()
+    return store.cached(name, [text], lambda folder: _install(name, json.loads(text), folder))
+
+
+def pip() -> list[str | Path]:
+    """Returns the command that runs pip: the host's own or, where Debian left it out, Debian's."""
+    from importlib.util import find_spec
+
+    if find_spec("pip"):
+        return [sys.executable, "-m", "pip"]
+    if not debian.is_host():
+        raise store.FetchError(f"pip is needed and {sys.executable} has none")
+    return [sys.executable, next(ensure("pip").rglob("pip-*.whl")) / "pip"]
+
+
+def load_rattler() -> None:
+    """Makes the pinned conda client importable."""
+    sys.path.insert(0, str(ensure("rattler")))
+
+
+def _install(name: str, lock: dict[str, Any], folder: Path) -> None:
+    if "conda" in lock:
+        load_rattler()
+        store.say(f"fetching {name}: {len(lock['conda'])} from conda-forge")
+        conda.install(lock["conda"], folder, fixed=lock.get("fixed", False))
+    if "pypi" in lock:
+        store.say(f"fetching {name}: {len(lock['pypi'])} from PyPI")
+        pypi.install(pip(), lock["pypi"], folder / lock.get("site", ""), lock.get("cpu", "x86_64"))
+    if "debian" in lock:
+        store.say(f"fetching {name}: {len(lock['debian'])} from Debian")
+        debian.install(lock["debian"], folder)
+
+    for pattern in lock.get("remove", []):
+        for path in sorted(folder.glob(pattern), reverse=True):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for link, target in lock.get("links", {}).items():
+        (folder / link).parent.mkdir(parents=True, exist_ok=True)
+        (folder / link).symlink_to(target)
+    for script in (path for pattern in lock.get("scripts", []) for path in folder.glob(pattern)):
+        if not script.is_symlink():
+            text = re.sub(r"(/usr)?/lib(64)?/", "", script.read_text())
+            script.unlink()  # It may be a hard link into rattler's cache.
+            script.write_text(text)
+    for sources in lock.get("bytecode", []):
+        python = (folder if name == "python" else ensure("python")) / "bin" / "python3"
+        _compile_bytecode(python, folder, sources)
+
+
+def _compile_bytecode(python: Path, folder: Path, sources: str) -> None:
+    """Writes bytecode that holds no path or time, since it becomes part of cache keys."""
+    for stale in list((folder / sources).rglob("*.pyc")):
+        stale.unlink()
+    options = ["-q", "-f", "-j0", "--invalidation-mode=unchecked-hash"]
+    store.run([python, "-I", "-B", "-m", "compileall", *options, sources], cwd=folder)

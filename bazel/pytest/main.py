@@ -1,0 +1,17 @@
+"""Runs pytest as a Bazel test."""
+
+import os
+import sys
+
+import pytest
+
+if __name__ == "__main__":
+    scratch = os.environ["TEST_TMPDIR"]
+    os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = f"{scratch}/hypothesis"
+    options = [
+        "-pno:cacheprovider",
+        f"--basetemp={scratch}/pytest",
+        f"--junitxml={os.environ['XML_OUTPUT_FILE']}",
+        f"-k={os.environ.get('TESTBRIDGE_TEST_ONLY', '')}",
+    ]
+    sys.exit(pytest.main([*options, *sys.argv[1:]]))

@@ -1,0 +1,11 @@
+[
+    alias(
+        name = tool,
+        actual = "nvidia/cu13/bin/" + tool,
+        visibility = ["//visibility:public"],
+    )
+    for tool in [
+        "cuobjdump",
+        "nvdisasm",
+    ]
+]

@@ -1,0 +1,58 @@
+"""Makes a lazily fetched repository of each pinned bundle."""
+
+load("//bazel:matrix.bzl", "CPUS", "MATRIX")
+
+def _bundle_impl(ctx):
+    python = ctx.which("python3")
+    if not python:
+        fail("python3 is needed to fetch %s and is not on PATH" % ctx.attr.bundle)
+    lock = ctx.read(Label("//bazel/pins:locks/%s.json" % ctx.attr.bundle))
+    build_file = ctx.path(ctx.attr.build_file)
+    ctx.report_progress("Installing pinned packages")
+    result = ctx.execute(
+        [python, "-B", "-m", "bazel.pins", "install", ctx.attr.bundle, "--into", ctx.path(".")],
+        working_directory = str(ctx.path(Label("//:MODULE.bazel")).dirname),
+        timeout = 3600,
+    )
+    if result.return_code:
+        fail(result.stderr)
+    ctx.file("lock.json", lock, executable = False)
+    ctx.template("BUILD.bazel", build_file, ctx.attr.substitutions, executable = False)
+
+_bundle = repository_rule(
+    implementation = _bundle_impl,
+    attrs = {
+        "build_file": attr.label(),
+        "bundle": attr.string(),
+        "substitutions": attr.string_dict(),
+    },
+)
+
+def _declare(name, template = None, **substitutions):
+    _bundle(
+        name = name,
+        bundle = name,
+        build_file = Label(":%s.BUILD" % (template or name)),
+        substitutions = {"{%s}" % key: value for key, value in substitutions.items()},
+    )
+
+def _environment_impl(ctx):
+    ctx.file("BUILD.bazel")
+    ctx.file("variables.bzl", "ARCH_LIST = %r\n" % ctx.getenv("FLASHINFER_CUDA_ARCH_LIST", ""))
+
+_environment = repository_rule(implementation = _environment_impl)
+
+def _pins_impl(_ctx):
+    _environment(name = "environment")
+    for cuda in {row.cuda: None for row in MATRIX}:
+        _declare("cuda_" + cuda[2:], "cuda")
+    for cpu in CPUS:
+        _declare("gcc_" + cpu, "gcc", cpu = cpu)
+        for major in {row.toolkit.split(".")[0]: None for row in MATRIX}:
+            _declare("cudart_%s_%s" % (major, cpu), "cudart")
+    for name in ["cuda_binutils", "cutlass", "linters", "pyelftools", "python", "qemu", "tvm_ffi", "tvm_ffi_aarch64"]:
+        _declare(name)
+    _declare("pytest", "packages", top = "site", site = "site")
+    _declare("torch", "packages", top = "lib", site = "lib/python3.12/site-packages")
+
+pins = module_extension(implementation = _pins_impl)

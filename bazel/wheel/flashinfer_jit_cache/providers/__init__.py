@@ -1,0 +1,1 @@
+"""Each provider wheel installs one package here."""

@@ -1,6 +1,0 @@
-"""The modules that the wheels hold."""
-
-MODULES = [
-    "//csrc/quantize:fp4_quantization",
-    "//csrc/quantize:mxfp8_quantization",
-]

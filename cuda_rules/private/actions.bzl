@@ -1,0 +1,171 @@
+"""The three actions into which one nvcc command is split: device, host and join."""
+
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
+load("@rules_cc//cc:action_names.bzl", "ACTION_NAMES")
+load("//cuda_rules:arch/model.bzl", "CUBIN", "PLAIN", "arch_name", "arch_number", "image_defines", "image_name", "targets")
+load(":memory.bzl", "resource_set")
+load(":toolchain.bzl", "SELECTION_ATTRS", "run_tool", "toolchain_of")
+
+COMPILER_ATTRS = SELECTION_ATTRS | {
+    "_cc_toolchain": attr.label(default = Label("@bazel_tools//tools/cpp:current_cc_toolchain")),
+    "_compiler_tools": attr.label(default = Label("//cuda_rules:compiler_tools")),
+}
+
+def host_compiler(ctx):
+    """Describes the platform's C++ toolchain.
+
+    Args:
+        ctx: A rule with `COMPILER_ATTRS` and the C++ toolchain.
+
+    Returns:
+        A struct of the toolchain, its features, the compiler's path and its own flags.
+    """
+    toolchain = find_cpp_toolchain(ctx)
+    features = cc_common.configure_features(
+        ctx = ctx,
+        cc_toolchain = toolchain,
+        requested_features = ctx.features,
+        unsupported_features = ctx.disabled_features,
+    )
+    action = {"action_name": ACTION_NAMES.cpp_compile, "feature_configuration": features}
+    variables = cc_common.create_compile_variables(cc_toolchain = toolchain, feature_configuration = features, use_pic = True)
+    return struct(
+        toolchain = toolchain,
+        features = features,
+        path = cc_common.get_tool_for_action(**action),
+        flags = cc_common.get_memory_inefficient_command_line(variables = variables, **action),
+    )
+
+def _run(ctx, cc, step, args, nvcc_flags, inputs, transitive_inputs = [], **kwargs):
+    toolchain = toolchain_of(ctx)
+    args.add("--nvcc", toolchain.nvcc)
+    args.add("--cicc", toolchain.cicc)
+    args.add("--cc", cc.path)
+    args.add_all(cc.flags, format_each = "--cc-flag=%s")
+    args.add_all(nvcc_flags, format_each = "--nvcc-flag=%s")
+    run_tool(
+        ctx,
+        "cuda_rules.tools." + step,
+        arguments = [args],
+        inputs = inputs + ctx.files._compiler_tools,
+        transitive_inputs = transitive_inputs + [toolchain.compiler_files, cc.toolchain.all_files],
+        **kwargs
+    )
+
+def _compile(ctx, cc, step, args, recipe, unit, arch, inputs, **kwargs):
+    toolchain = toolchain_of(ctx)
+    args.add("--source", unit.source)
+    args.add("--id", unit.id)
+    args.add("--arch", arch_number(arch))
+
+    # CUB and Thrust put __CUDA_ARCH_LIST__ into symbol names, so every pass must see the same one,
+    # and the user's list must stay out of the device actions.
+    args.add_joined("--arch-list", ["%d%d0" % each[:2] for each in targets(toolchain.version) if each[2] == PLAIN], join_with = ",")
+    args.add_all(recipe.preprocessor_flags, format_each = "--preprocessor-flag=%s")
+    args.add_all(toolchain.headers.system_includes, format_each = "--cc-flag=-isystem%s")
+    _run(
+        ctx,
+        cc,
+        step,
+        args,
+        recipe.nvcc_flags,
+        inputs = [unit.source] + inputs,
+        transitive_inputs = [recipe.headers, toolchain.headers.headers],
+        resource_set = resource_set(ctx.attr.memory_mb),
+        **kwargs
+    )
+
+def compile_device(ctx, cc, recipe, unit, arch):
+    """Compiles one source for one architecture.
+
+    Args:
+        ctx: The rule.
+        cc: From `host_compiler`.
+        recipe: The library's flags and headers.
+        unit: The source and its id.
+        arch: The architecture.
+
+    Returns:
+        A struct of the cubin, the PTX, and the stub that registers the kernels with the runtime.
+    """
+    stem = "_cuda/%s/%s.%s." % (ctx.label.name, unit.id, arch_number(arch))
+    cubin, ptx, stub = [ctx.actions.declare_file(stem + suffix) for suffix in ["cubin", "ptx", "stub.c"]]
+    args = ctx.actions.args().add("--cubin", cubin).add("--ptx", ptx).add("--stub", stub)
+    args.add_all(image_defines(arch), format_each = "--preprocessor-flag=-D%s")
+    _compile(
+        ctx,
+        cc,
+        "compile_device",
+        args,
+        recipe,
+        unit,
+        arch,
+        inputs = [],
+        outputs = [cubin, ptx, stub],
+        mnemonic = "CudaDevice",
+        progress_message = "Compiling %s for %s" % (unit.source.short_path, arch_name(arch)),
+    )
+    return struct(cubin = cubin, ptx = ptx, stub = stub)
+
+def compile_host(ctx, cc, recipe, unit, arch, stub):
+    """Compiles the host side of one source, leaving its fatbin as an undefined symbol.
+
+    Args:
+        ctx: The rule.
+        cc: From `host_compiler`.
+        recipe: The library's flags and headers.
+        unit: The source and its id.
+        arch: The architecture that `stub` comes from.
+        stub: From `compile_device`.
+
+    Returns:
+        The object file.
+    """
+    output = ctx.actions.declare_file("_cuda/%s/%s.o" % (ctx.label.name, unit.id))
+    _compile(
+        ctx,
+        cc,
+        "compile_host",
+        ctx.actions.args().add("--stub", stub).add("--output", output),
+        recipe,
+        unit,
+        arch,
+        inputs = [stub],
+        outputs = [output],
+        mnemonic = "CudaHost",
+        progress_message = "Compiling %s for the host" % unit.source.short_path,
+    )
+    return output
+
+def join_images(ctx, cc, folder, nvcc_flags, unit_id, code, images):
+    """Packs images of one source into the fatbin that its host object asks for.
+
+    Args:
+        ctx: The rule.
+        cc: From `host_compiler`.
+        folder: Where the output goes, under `_cuda`.
+        nvcc_flags: The library's options.
+        unit_id: The source's id.
+        code: The results of `compile_device`, by architecture.
+        images: The images to pack.
+
+    Returns:
+        The object file.
+    """
+    output = ctx.actions.declare_file("_cuda/%s/%s.fatbin.o" % (folder, unit_id))
+    files = [code[arch].cubin if kind == CUBIN else code[arch].ptx for arch, kind in images]
+    args = ctx.actions.args().add("--id", unit_id).add("--output", output)
+    for image, file in zip(images, files):
+        args.add_all("--image", [image_name(image), file])
+    _run(
+        ctx,
+        cc,
+        "join_images",
+        args,
+        nvcc_flags,
+        inputs = files,
+        outputs = [output],
+        mnemonic = "CudaJoin",
+        progress_message = "Joining images into %{output}",
+    )
+    return output

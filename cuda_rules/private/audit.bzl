@@ -1,0 +1,26 @@
+"""The audit as a build step."""
+
+load(":toolchain.bzl", "run_tool", "toolchain_of")
+
+def run_audit(ctx, unaudited, output, options, option_files = []):
+    """Copies a shared library or wheel to `output` if it passes the audit, and fails if not.
+
+    Args:
+        ctx: A rule with `SELECTION_ATTRS`.
+        unaudited: The file to read.
+        output: The file to make.
+        options: Options of `cuda_rules.audit` that say what is expected.
+        option_files: Files of further options, one on each line.
+    """
+    toolchain = toolchain_of(ctx)
+    run_tool(
+        ctx,
+        "cuda_rules.audit",
+        arguments = [unaudited.path, "--cuobjdump", toolchain.cuobjdump.path, "--cpu", toolchain.cpu, "--copy-to", output.path] + options + ["@" + file.path for file in option_files],
+        inputs = [unaudited, toolchain.cuobjdump] + option_files + ctx.files._audit_files,
+        transitive_inputs = [toolchain.audit_libraries[DefaultInfo].files],
+        import_paths = [toolchain.audit_libraries.label.workspace_root],
+        outputs = [output],
+        mnemonic = "CudaAudit",
+        progress_message = "Auditing %{output}",
+    )

@@ -1,0 +1,41 @@
+"""What the CUDA rules tell each other. Images, GPUs and toolkits are the tuples of arch/model.bzl."""
+
+CudaSelectionInfo = provider(
+    doc = "What the flags and the platform have chosen.",
+    fields = {
+        "listed": "The parsed architecture list, or None in the device configuration.",
+        "toolchain": "The `cuda_toolchain` for the toolkit and CPU.",
+    },
+)
+
+CudaDeviceInfo = provider(
+    doc = "The device code of a library, for every architecture that it could be asked for.",
+    fields = {
+        "code": "For each source, a dict from architecture to a struct of its cubin, ptx and stub files.",
+        "recipe": "The sources and flags that the code comes from, free of configuration paths.",
+    },
+)
+
+CudaInfo = provider(
+    doc = "The compiled pieces of one `cuda_library`.",
+    fields = {
+        "images": "The images that the architecture list gives this library; possibly none.",
+        "label": "The library's label.",
+        "linkopts": "The library's own linker options.",
+        "nvcc_flags": "The options that nvcc gets.",
+        "units": "For each source, a struct of its id, source, code, host_object and fatbin_object.",
+    },
+)
+
+CudaModuleInfo = provider(
+    doc = """A linked and audited module.
+
+Each form of it is a struct: `file`, the shared library; `kernels`, a dict from the label of each
+`cuda_library` to its images; and `gpus`, the listed GPUs that all of those serve.""",
+    fields = {
+        "name": "The module's name.",
+        "pdl": "Whether its kernels may be launched with PDL.",
+        "per_gpu": "For each GPU that it serves, a form with that GPU's images alone.",
+        "whole": "The form with all images, or None if the module serves no listed GPU.",
+    },
+)

@@ -1,0 +1,104 @@
+"""The CUDA toolchain, and the rules that read it."""
+
+load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
+load("@rules_python//python:defs.bzl", "PyRuntimeInfo")
+load("//cuda_rules:arch/model.bzl", "parse_list", "parse_toolkit")
+load(":configuration.bzl", "DEVICE", "FROM_PLATFORM")
+load(":providers.bzl", "CudaSelectionInfo")
+
+_TYPE = Label("//cuda_rules:toolchain_type")
+
+def _cuda_toolchain_impl(ctx):
+    return [platform_common.ToolchainInfo(
+        audit_libraries = ctx.attr.audit_libraries,
+        cicc = ctx.file.cicc,
+        compiler_files = ctx.attr.compiler_files[DefaultInfo].files,
+        cpu = ctx.attr.cpu,
+        cuobjdump = ctx.file.cuobjdump,
+        default_archs = ctx.attr.default_archs,
+        headers = ctx.attr.headers[CcInfo].compilation_context,
+        nvcc = ctx.file.nvcc,
+        python = ctx.attr.python[PyRuntimeInfo],
+        runtime = ctx.attr.runtime[CcInfo],
+        version = parse_toolkit(ctx.attr.version),
+    )]
+
+cuda_toolchain = rule(
+    doc = "A CUDA toolkit for one target CPU. The host compiler is the platform's C++ toolchain.",
+    implementation = _cuda_toolchain_impl,
+    attrs = {
+        "audit_libraries": attr.label(mandatory = True, doc = "pyelftools, at the top of its repository."),
+        "cicc": attr.label(mandatory = True, allow_single_file = True, doc = "`nvvm/bin/cicc`."),
+        "compiler_files": attr.label(mandatory = True, doc = "nvcc, the programs that it runs, and libdevice."),
+        "cpu": attr.string(mandatory = True, doc = "The target CPU, as in a wheel's tag."),
+        "cuobjdump": attr.label(mandatory = True, allow_single_file = True, doc = "For the audit."),
+        "default_archs": attr.string(mandatory = True, doc = "The list when `--//cuda_rules:archs` is not given."),
+        "headers": attr.label(mandatory = True, providers = [CcInfo], doc = "The toolkit's headers."),
+        "nvcc": attr.label(mandatory = True, allow_single_file = True, doc = "`bin/nvcc`."),
+        "python": attr.label(mandatory = True, providers = [PyRuntimeInfo], doc = "Runs the actions' tools."),
+        "runtime": attr.label(mandatory = True, providers = [CcInfo], doc = "libcudart for the target CPU."),
+        "version": attr.string(mandatory = True, doc = "Such as `13.0`."),
+    },
+)
+
+def _cuda_selection_impl(ctx):
+    toolchain = ctx.toolchains[_TYPE]
+    if not toolchain:
+        fail("no toolchain is registered for CUDA %s on this platform; choose a pinned toolkit with --%s, or pin this one" % (
+            ctx.attr._toolkit[config_common.FeatureFlagInfo].value,
+            "//cuda_rules:toolkit",
+        ))
+    text = ctx.attr._archs[BuildSettingInfo].value
+    if text == FROM_PLATFORM:
+        text = toolchain.default_archs
+    listed = None if text == DEVICE else parse_list(text, toolchain.version)
+    return [CudaSelectionInfo(listed = listed, toolchain = toolchain)]
+
+cuda_selection = rule(
+    doc = "Resolves the toolchain and parses the list once for all targets of a configuration.",
+    implementation = _cuda_selection_impl,
+    attrs = {
+        "_archs": attr.label(default = "//cuda_rules:archs"),
+        "_toolkit": attr.label(default = "//cuda_rules/toolkits:chosen"),
+    },
+    toolchains = [config_common.toolchain_type(_TYPE, mandatory = False)],
+)
+
+# The attributes that `run_tool` and `run_audit` need of a rule.
+SELECTION_ATTRS = {
+    "_audit_files": attr.label(default = Label("//cuda_rules:audit_files")),
+    "_selection": attr.label(default = Label("//cuda_rules/private:selection")),
+}
+
+def toolchain_of(ctx):
+    return ctx.attr._selection[CudaSelectionInfo].toolchain
+
+def _cuda_runtime_impl(ctx):
+    toolchain = toolchain_of(ctx)
+    return [CcInfo(compilation_context = toolchain.headers, linking_context = toolchain.runtime.linking_context)]
+
+cuda_runtime = rule(implementation = _cuda_runtime_impl, attrs = SELECTION_ATTRS, provides = [CcInfo])
+
+def run_tool(ctx, module, arguments, inputs, transitive_inputs = [], import_paths = [], **kwargs):
+    """Runs a Python module of this repository under the toolchain's interpreter.
+
+    A py_binary would add a launcher and a tree of runfiles to each of thousands of actions.
+
+    Args:
+        ctx: A rule with `SELECTION_ATTRS`.
+        module: The module's dotted name.
+        arguments: Its arguments.
+        inputs: Files that it reads.
+        transitive_inputs: Depsets of further files; its sources are among these or `inputs`.
+        import_paths: Further folders to import from.
+        **kwargs: Passed to `ctx.actions.run`.
+    """
+    python = toolchain_of(ctx).python
+    ctx.actions.run(
+        executable = python.interpreter,
+        arguments = ["-BPS", "-m", module] + arguments,
+        inputs = depset(inputs, transitive = transitive_inputs + [python.files]),
+        env = {"PYTHONPATH": ":".join([_TYPE.workspace_root or "."] + import_paths), "PYTHONUTF8": "1"},
+        toolchain = None,
+        **kwargs
+    )

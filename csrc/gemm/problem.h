@@ -12,7 +12,7 @@ namespace flashinfer::gemm {
 // The number formats of both operands. The last column is what K must be a multiple of.
 enum class Format : int32_t {
   kFp8 = 0,           // FP8 x FP8, no block scales                                          16
-  kFp8Groupwise = 1,  // e4m3 x e4m3, a float per 1 x 128 of A and per 128 x 128 of B       128
+  kFp8Groupwise = 1,  // FP8 x FP8, a float per 128 along K and per 1 or 128 rows           128
   kMxfp8 = 2,         // e4m3 x e4m3, a UE8M0 scale per 32                                   32
   kNvfp4 = 3,         // e2m1 x e2m1, an e4m3 scale per 16                                   32
   kMxfp4 = 4,         // e2m1 x e2m1, a UE8M0 scale per 32                                   32
@@ -35,12 +35,13 @@ struct Operand {
   const void* data = nullptr;     // aligned to 16 bytes, as are both strides
   int64_t row_stride = 0;         // bytes; 128 for kShuffledBlocked; unused for packed weights
   int64_t batch_stride = 0;       // bytes; may be 0
-  Fp8Type type = Fp8Type::kE4m3;  // kFp8 only
+  Fp8Type type = Fp8Type::kE4m3;  // kFp8 and kFp8Groupwise only
 
   // Byte scales are aligned to 16 bytes and in the 128x4 layout, or 8x4 if Problem says so.
   const void* scales = nullptr;
-  // kFp8Groupwise only, in floats: from one row (A) or group of 128 rows (B) to the next, and from
-  // one group of 128 along K to the next.
+  // kFp8Groupwise only. 2^scale_rows_log2 rows share a scale: usually 1 row of A and 128 of B. The
+  // strides, in floats, lead to the next group of rows and to the next 128 along K.
+  int32_t scale_rows_log2 = 0;
   int64_t scale_row_stride = 0;
   int64_t scale_k_stride = 0;
 };

@@ -1,0 +1,305 @@
+// Readers bring one step of an operand from global memory straight into registers, and widen it
+// there. Lane 4g + t works on row g of a group of 8, and on a quarter of the step: two units of 16
+// values. Whatever lies past K reads as zero, scales included.
+//
+// A reader has `Raw load(step)`, which only starts loads, and `widen(raw, unit, registers)`.
+#pragma once
+
+#include <cstdint>
+
+#include "csrc/common/scale_layout.h"
+#include "csrc/gemm/pack_weights.h"
+#include "csrc/gemm/portable/plan.h"
+#include "csrc/gemm/widen.cuh"
+
+namespace flashinfer::gemm::portable {
+
+__device__ __forceinline__ int quad_lane() { return threadIdx.x % 4; }
+__device__ __forceinline__ int quad_row() { return threadIdx.x % 32 / 4; }
+
+__device__ __forceinline__ void load_16_bytes(uint32_t* words, const uint8_t* address, bool valid) {
+  words[0] = words[1] = words[2] = words[3] = 0;
+  if (valid) {
+    asm volatile("ld.global.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "l"(address));
+  }
+}
+
+__device__ __forceinline__ void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// One row of one operand, as a reader's constructor needs it.
+struct Row {
+  const Operand& operand;
+  int batch;
+  int index;
+  int k;
+  int64_t step_stride;  // bytes, if the steps of a row are not adjacent; else 0
+  SfLayout scale_layout;
+};
+
+// The values of a row. A quad reads 64 consecutive bytes with each instruction.
+template <int kBits>
+class RowValues {
+ public:
+  static constexpr int kLoads = kBits / 4;
+  static constexpr int kValuesPerLoad = 128 / kBits;
+
+  __device__ explicit RowValues(const Row& row)
+      : data_(static_cast<const uint8_t*>(row.operand.data) + row.batch * row.operand.batch_stride +
+              row.index * row.operand.row_stride + quad_lane() * 16),
+        step_stride_(kBits == 8 && row.step_stride ? row.step_stride : kStep * kBits / 8),
+        limit_(row.k - quad_lane() * kValuesPerLoad) {}
+
+  __device__ bool valid(int step, int load) const {
+    return step * kStep + load * 4 * kValuesPerLoad < limit_;
+  }
+
+  __device__ void load(int step, uint32_t (&words)[kBits]) const {
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i) {
+      load_16_bytes(words + 4 * i, data_ + step * step_stride_ + 64 * i, valid(step, i));
+    }
+  }
+
+  __device__ void prefetch(int step) const {
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i) {
+      if (valid(step, i)) prefetch_to_l2(data_ + step * step_stride_ + 64 * i);
+    }
+  }
+
+ private:
+  const uint8_t* data_;
+  int64_t step_stride_;
+  int limit_;
+};
+
+// FP8 to fp16. The common case, kOnlyE4m3, saves the choice of type. With kGroupwise, `Raw` also
+// brings the step's scale, which the mainloop applies to sums.
+template <bool kOnlyE4m3, bool kGroupwise>
+class Fp8Row {
+ public:
+  struct Raw {
+    uint32_t words[8];
+    float scale;
+  };
+
+  __device__ explicit Fp8Row(const Row& row)
+      : values_(row),
+        e5m2_(!kOnlyE4m3 && row.operand.type == Fp8Type::kE5m2),
+        scales_(static_cast<const float*>(row.operand.scales) +
+                (row.index >> row.operand.scale_rows_log2) * row.operand.scale_row_stride),
+        scale_stride_(row.operand.scale_k_stride) {}
+
+  __device__ Raw load(int step) const {
+    Raw raw;
+    values_.load(step, raw.words);
+    raw.scale = kGroupwise && values_.valid(step, 0) ? scales_[step * scale_stride_] : 0.0f;
+    return raw;
+  }
+
+  __device__ void prefetch(int step) const { values_.prefetch(step); }
+
+  __device__ void widen(const Raw& raw, int unit, uint32_t (&pairs)[8]) const {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const uint32_t word = raw.words[4 * unit + i / 2];
+      pairs[i] = e5m2_ ? e5m2_pair_to_fp16x2(word, i % 2) : e4m3_pair_to_fp16x2(word, i % 2);
+    }
+  }
+
+ private:
+  RowValues<8> values_;
+  bool e5m2_;
+  const float* scales_;
+  int64_t scale_stride_;
+};
+
+// Nvfp4, Mxfp4 or Mxfp8 to bf16.
+template <class Element>
+class BlockScaledRow {
+  using Values = RowValues<Element::kBits>;
+  static constexpr int kScalesPerLoad = ceil_div(Values::kValuesPerLoad, Element::kBlock);
+
+ public:
+  struct Raw {
+    uint32_t words[Element::kBits];
+    uint32_t scales[Values::kLoads];
+  };
+
+  __device__ explicit BlockScaledRow(const Row& row) : values_(row) {
+    const uint32_t blocks = row.k / Element::kBlock;
+    const uint32_t first = quad_lane() * Values::kValuesPerLoad / Element::kBlock;
+    scales_ = static_cast<const uint8_t*>(row.operand.scales) +
+              scale_index(row.scale_layout, row.index, first, blocks);
+    scale_stride_ = scale_index(row.scale_layout, 0, kStep / Element::kBlock, blocks);
+  }
+
+  __device__ Raw load(int step) const {
+    Raw raw;
+    values_.load(step, raw.words);
+#pragma unroll
+    for (int i = 0; i < Values::kLoads; ++i) {
+      // Only Mxfp8 has a second load. It is two blocks on, within the same four of the layout.
+      const uint8_t* scale = scales_ + step * scale_stride_ + 2 * i;
+      raw.scales[i] = !values_.valid(step, i) ? 0
+                      : kScalesPerLoad == 2   ? *reinterpret_cast<const uint16_t*>(scale)
+                                              : *scale;
+    }
+    return raw;
+  }
+
+  __device__ void prefetch(int step) const {
+    values_.prefetch(step);
+    if (values_.valid(step, 0)) prefetch_to_l2(scales_ + step * scale_stride_);
+  }
+
+  __device__ void widen(const Raw& raw, int unit, uint32_t (&pairs)[8]) const {
+    const uint32_t scale =
+        kScalesPerLoad == 2 ? raw.scales[0] >> 8 * unit & 0xFF : raw.scales[unit % Values::kLoads];
+    Element::widen(raw.words + unit * Element::kBits / 2, scale, pairs);
+  }
+
+ private:
+  Values values_;
+  const uint8_t* scales_;
+  uint32_t scale_stride_;
+};
+
+// bf16 in K's natural order, which is what packed weights expect.
+class Bf16Row {
+ public:
+  struct Raw {
+    uint32_t words[16];
+  };
+
+  __device__ explicit Bf16Row(const Row& row) : values_(row) {}
+
+  __device__ Raw load(int step) const {
+    Raw raw;
+    values_.load(step, raw.words);
+    return raw;
+  }
+
+  __device__ void widen(const Raw& raw, int unit, uint32_t (&pairs)[8]) const {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) pairs[i] = raw.words[8 * unit + i];
+    transpose_quad(pairs);
+    transpose_quad(pairs + 4);
+  }
+
+ private:
+  RowValues<16> values_;
+};
+
+// Sixteen rows of weights, as two readers of eight.
+template <class RowReader>
+class RowPair {
+ public:
+  struct Raw {
+    typename RowReader::Raw upper, lower;
+  };
+
+  __device__ RowPair(const Row& upper, const Row& lower) : upper_(upper), lower_(lower) {}
+
+  __device__ Raw load(int step) const { return {upper_.load(step), lower_.load(step)}; }
+
+  __device__ void prefetch(int step) const {
+    upper_.prefetch(step);
+    lower_.prefetch(step);
+  }
+
+  __device__ void widen(const Raw& raw, int unit, uint32_t (&fragments)[4][4]) const {
+    uint32_t upper[8], lower[8];
+    upper_.widen(raw.upper, unit, upper);
+    lower_.widen(raw.lower, unit, lower);
+    rows_to_fragments(upper, lower, fragments);
+  }
+
+ private:
+  RowReader upper_, lower_;
+};
+
+// Sixteen rows of packed weights. A unit is one of their tiles.
+class PackedRows {
+ public:
+  struct Raw {
+    uint32_t words[2][4];
+    uint2 scales[2];
+  };
+
+  __device__ PackedRows(const Row& upper, const Row&)
+      : tiles_(ceil_div(upper.k, kPackedTileColumns)) {
+    const int64_t first = int64_t{upper.index / kPackedTileRows} * tiles_;
+    values_ = static_cast<const uint8_t*>(upper.operand.data) + first * kPackedTileValueBytes +
+              threadIdx.x % 32 * 16;
+    scales_ = static_cast<const uint2*>(upper.operand.scales) + first * kScaleWords + quad_row();
+  }
+
+  __device__ Raw load(int step) const {
+    Raw raw;
+#pragma unroll
+    for (int unit = 0; unit < 2; ++unit) {
+      const int64_t tile = 2 * step + unit;
+      load_16_bytes(raw.words[unit], values_ + tile * kPackedTileValueBytes, tile < tiles_);
+      raw.scales[unit] = tile < tiles_ ? scales_[tile * kScaleWords] : uint2{};
+    }
+    return raw;
+  }
+
+  __device__ void prefetch(int step) const {
+    for (int64_t tile = 2 * step; tile < min(2 * step + 2, tiles_); ++tile) {
+      prefetch_to_l2(values_ + tile * kPackedTileValueBytes);
+      prefetch_to_l2(scales_ + tile * kScaleWords);
+    }
+  }
+
+  __device__ void widen(const Raw& raw, int unit, uint32_t (&fragments)[4][4]) const {
+    const uint32_t* words = raw.words[unit];
+    PackedNvfp4::widen({words[0], words[1], words[2], words[3]}, raw.scales[unit], fragments);
+  }
+
+ private:
+  static constexpr int kScaleWords = kPackedTileScaleBytes / sizeof(uint2);
+
+  int tiles_;
+  const uint8_t* values_;
+  const uint2* scales_;
+};
+
+// The formats of the mainloop: a reader for each operand, and what to do with their output.
+
+template <bool kOnlyE4m3, bool kGroupwise>
+struct Fp8Format {
+  using Tokens = Fp8Row<kOnlyE4m3, kGroupwise>;
+  using Weights = RowPair<Tokens>;
+  static constexpr bool kFp16 = true;
+  static constexpr bool kScalesSums = kGroupwise;
+  static constexpr bool kStridedRows = false;
+  static constexpr float kGain = 1.0f;
+};
+
+template <class Element>
+struct BlockScaledFormat {
+  using Tokens = BlockScaledRow<Element>;
+  using Weights = RowPair<Tokens>;
+  static constexpr bool kFp16 = false;
+  static constexpr bool kScalesSums = false;
+  // The 128x4 layout keeps the scales of rows 32 apart together, so a warp takes such rows.
+  static constexpr bool kStridedRows = true;
+  static constexpr float kGain = Element::kGain * Element::kGain;
+};
+
+struct PackedFormat {
+  using Tokens = Bf16Row;
+  using Weights = PackedRows;
+  static constexpr bool kFp16 = false;
+  static constexpr bool kScalesSums = false;
+  static constexpr bool kStridedRows = false;
+  static constexpr float kGain = PackedNvfp4::kGain;
+};
+
+}  // namespace flashinfer::gemm::portable

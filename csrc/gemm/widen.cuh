@@ -1,0 +1,203 @@
+// Widens narrow formats to pairs of 16-bit floats in registers, exactly, with their block scales
+// multiplied in. Every GEMM kernel that cannot feed a format to its tensor cores goes through here.
+//
+// The unit of work is 16 consecutive values of one row, which become 8 registers. A format may
+// order them as it likes: a dot product is unchanged as long as both operands agree.
+#pragma once
+
+#include <cstdint>
+
+#include "csrc/common/formats.cuh"
+
+namespace flashinfer::gemm {
+
+__device__ __forceinline__ uint32_t mul_bf16x2(uint32_t a, uint32_t b) {
+  uint32_t product;
+#if __CUDA_ARCH__ >= 900
+  asm("mul.rn.bf16x2 %0, %1, %2;" : "=r"(product) : "r"(a), "r"(b));
+#else
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(product) : "r"(a), "r"(b), "r"(0x80008000u));
+#endif
+  return product;
+}
+
+// 2^kExponent in both halves.
+template <int kExponent>
+constexpr uint32_t kBf16x2PowerOfTwo = uint32_t{127 + kExponent} * 0x00800080u;
+
+// Bytes 2 * pair and 2 * pair + 1 of `word`, each sign-extended to 16 bits.
+__device__ __forceinline__ uint32_t sign_extend_pair(uint32_t word, int pair) {
+  uint32_t extended;
+  asm("prmt.b32 %0, %1, 0, %2;" : "=r"(extended) : "r"(word), "r"(pair ? 0xB3A2 : 0x9180));
+  return extended;
+}
+
+// An E2M1 code with its sign on bf16's sign and its other bits across the border between exponent
+// and mantissa reads as its value times 2^-126, the subnormal included.
+constexpr uint32_t kE2m1InBf16x2 = 0x81C081C0;
+
+// Pairs nibble i with nibble i + 4. One multiplication does the shifts of sign and magnitude.
+__device__ __forceinline__ void spread_e2m1(uint32_t word, uint32_t* pairs) {
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    const uint32_t bytes = word >> 8 * i;
+    pairs[2 * i] = (bytes & 0x000F000F) * 0x1040 & kE2m1InBf16x2;
+    pairs[2 * i + 1] = (bytes & 0x00F000F0) * 0x0104 & kE2m1InBf16x2;
+  }
+}
+
+__device__ __forceinline__ uint32_t ue8m0_to_bf16x2(uint32_t code) {
+  // 0xFF lands on infinity, which 0 * x + x turns into NaN.
+  uint32_t scale = code * 0x00800080u;
+  asm("fma.rn.bf16x2 %0, %0, %1, %0;" : "+r"(scale) : "r"(0));
+  return scale;
+}
+
+// A block-scaled format states its width, its block and its kGain: widened values are that many
+// times too small, and the epilogue makes up for it.
+
+struct Nvfp4 {
+  static constexpr int kBits = 4;
+  static constexpr int kBlock = 16;
+  // Scales carry as much of the missing 2^126 as 448 leaves room for.
+  static constexpr float kScaleBoost = 0x1p119f;
+  static constexpr float kGain = 0x1p126f / kScaleBoost;
+
+  static __device__ __forceinline__ void widen(const uint32_t* raw, uint32_t scale_code,
+                                               uint32_t (&pairs)[8]) {
+    const uint32_t bits = __float_as_uint(e4m3_to_float(scale_code) * kScaleBoost);
+    const uint32_t scale = __byte_perm(bits, 0, 0x3232);
+    spread_e2m1(raw[0], pairs);
+    spread_e2m1(raw[1], pairs + 4);
+#pragma unroll
+    for (uint32_t& pair : pairs) pair = mul_bf16x2(pair, scale);
+  }
+};
+
+struct Mxfp4 {
+  static constexpr int kBits = 4;
+  static constexpr int kBlock = 32;
+  static constexpr float kGain = 1.0f;
+
+  static __device__ __forceinline__ void widen(const uint32_t* raw, uint32_t scale_code,
+                                               uint32_t (&pairs)[8]) {
+    const uint32_t scale = ue8m0_to_bf16x2(scale_code);
+    spread_e2m1(raw[0], pairs);
+    spread_e2m1(raw[1], pairs + 4);
+#pragma unroll
+    for (uint32_t& pair : pairs) pair = mul_bf16x2(mul_bf16x2(pair, kBf16x2PowerOfTwo<126>), scale);
+  }
+};
+
+struct Mxfp8 {
+  static constexpr int kBits = 8;
+  static constexpr int kBlock = 32;
+  static constexpr float kGain = 1.0f;
+
+  static __device__ __forceinline__ void widen(const uint32_t* raw, uint32_t scale_code,
+                                               uint32_t (&pairs)[8]) {
+    // Moving bits would read NaN as 480. It reaches the result through the scale instead.
+    uint32_t carries = 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) carries |= (raw[i] & 0x7F7F7F7F) + 0x01010101;
+    const uint32_t scale = ue8m0_to_bf16x2(carries & 0x80808080 ? 0xFF : scale_code);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const uint32_t tiny = sign_extend_pair(raw[i / 2], i % 2) << 4 & 0x87F087F0;
+      pairs[i] = mul_bf16x2(mul_bf16x2(tiny, kBf16x2PowerOfTwo<120>), scale);
+    }
+  }
+};
+
+// NVFP4 after pack_weights.cu. A word holds one thread's four registers of a 16 x 16 MMA operand,
+// in K's natural order, with the bits where the fewest instructions extract them.
+struct PackedNvfp4 {
+  static constexpr float kGain = Nvfp4::kGain;
+
+  // The bits that `code` sets in a half word, as a member of register `slot`.
+  static __device__ __forceinline__ uint32_t encode_value(uint32_t code, int slot) {
+    if (slot < 3) return ((code & 8) << 12 | (code & 7) << 6) >> 3 * slot;
+    return (code & 8) << 10 | (code & 6) << 9 | (code & 1) << 14;
+  }
+
+  // Bits 4 to 11 of the boosted scale as a bf16; the others are the same for every positive E4M3.
+  static __device__ __forceinline__ uint32_t encode_scale(float magnitude) {
+    return __float_as_uint(magnitude * Nvfp4::kScaleBoost) >> 20 & 0xFF;
+  }
+
+  // One thread's share of a 16 x 64 tile. Bytes j % 2 and j % 2 + 2 of scale word j / 2 belong to
+  // the upper and the lower row of fragment j.
+  static __device__ __forceinline__ void widen(const uint4& values, const uint2& scales,
+                                               uint32_t (&fragments)[4][4]) {
+    const uint32_t words[4] = {values.x, values.y, values.z, values.w};
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      const uint32_t codes = j < 2 ? scales.x : scales.y;
+      uint32_t both;  // (shifted & mask) | exponent, which the compiler would make two instructions
+      asm("lop3.b32 %0, %1, 0x0FF00FF0, 0x70007000, 0xEA;"
+          : "=r"(both)
+          : "r"(j % 2 ? codes >> 4 : codes << 4));
+      uint32_t upper, lower;
+      asm("{\n"
+          ".reg .b16 low, high;\n"
+          "mov.b32 {low, high}, %2;\n"
+          "mov.b32 %0, {low, low};\n"
+          "mov.b32 %1, {high, high};\n"
+          "}"
+          : "=r"(upper), "=r"(lower)
+          : "r"(both));
+      const uint32_t word = words[j];
+      fragments[j][0] = mul_bf16x2(word & kE2m1InBf16x2, upper);
+      fragments[j][1] = mul_bf16x2(word << 3 & kE2m1InBf16x2, lower);
+      fragments[j][2] = mul_bf16x2(word << 6 & kE2m1InBf16x2, upper);
+      fragments[j][3] = mul_bf16x2((word >> 8 & 0x006C006C) * 0x421 & kE2m1InBf16x2, lower);
+    }
+  }
+};
+
+// Bytes 2 * pair and 2 * pair + 1 of `word` as fp16.
+__device__ __forceinline__ uint32_t e4m3_pair_to_fp16x2(uint32_t word, int pair) {
+#if __CUDA_ARCH__ >= 890
+  uint32_t halves;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(static_cast<uint16_t>(word >> 16 * pair)));
+  return halves;
+#else
+  const uint32_t tiny = sign_extend_pair(word, pair) << 7 & 0xBF80BF80;
+  const __half2 value = __hmul2(reinterpret_cast<const __half2&>(tiny), __float2half2_rn(256.0f));
+  const uint32_t is_nan = __heq2_mask(__habs2(value), __float2half2_rn(480.0f));
+  return reinterpret_cast<const uint32_t&>(value) | is_nan;
+#endif
+}
+
+__device__ __forceinline__ uint32_t e5m2_pair_to_fp16x2(uint32_t word, int pair) {
+  return __byte_perm(word, 0, pair ? 0x3424 : 0x1404);
+}
+
+// Interleaves the units of rows g and g + 8 into four 16 x 16 MMA operands.
+__device__ __forceinline__ void rows_to_fragments(const uint32_t (&upper)[8],
+                                                  const uint32_t (&lower)[8],
+                                                  uint32_t (&fragments)[4][4]) {
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    fragments[i / 2][i % 2 * 2] = upper[i];
+    fragments[i / 2][i % 2 * 2 + 1] = lower[i];
+  }
+}
+
+// Transposes the 4 x 4 matrix that four neighbouring lanes hold, a row each. This converts between
+// 16 consecutive bytes per lane, which memory likes, and the 4 of every 16 that an MMA wants.
+__device__ __forceinline__ void transpose_quad(uint32_t* row) {
+#pragma unroll
+  for (int bit = 1; bit <= 2; bit *= 2) {
+    const bool high = threadIdx.x & bit;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (i & bit) continue;
+      const uint32_t received = __shfl_xor_sync(~0u, high ? row[i] : row[i + bit], bit);
+      row[i] = high ? received : row[i];
+      row[i + bit] = high ? row[i + bit] : received;
+    }
+  }
+}
+
+}  // namespace flashinfer::gemm

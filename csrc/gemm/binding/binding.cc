@@ -1,0 +1,133 @@
+// The exports of every GEMM module. Python asks each module what it offers for a call, chooses, and
+// keeps the launcher that `bind` returns for later calls of the same kind.
+#include <tvm/ffi/container/array.h>
+#include <tvm/ffi/string.h>
+
+#include <array>
+
+#include "csrc/gemm/binding/call.h"
+
+namespace flashinfer::gemm {
+namespace {
+
+using tvm::ffi::Any;
+using tvm::ffi::AnyView;
+using tvm::ffi::Array;
+using tvm::ffi::Function;
+
+Call Parse(const AnyView* slots, size_t count) {
+  TVM_FFI_ICHECK_EQ(count, static_cast<size_t>(kCallSlots));
+  return ParseCall(slots);
+}
+
+Device DeviceOf(const Call& call) {
+  Device device;
+  device.ordinal = call.a.tensor.device().device_id;
+  check_cuda(
+      cudaDeviceGetAttribute(&device.sm_count, cudaDevAttrMultiProcessorCount, device.ordinal),
+      "cudaDeviceGetAttribute");
+  check_cuda(cudaDeviceGetAttribute(&device.shared_bytes_per_block,
+                                    cudaDevAttrMaxSharedMemoryPerBlockOptin, device.ordinal),
+             "cudaDeviceGetAttribute");
+  return device;
+}
+
+// All that a choice of tactic may depend on. Calls that agree here get the same tactic, whichever
+// came first, and so the same bits.
+auto KindOf(const Call& call) {
+  const auto alignment = [](const void* pointer) -> int64_t {
+    return pointer ? reinterpret_cast<uintptr_t>(pointer) % 16 : -1;
+  };
+  const auto number = [](auto value) { return static_cast<int64_t>(value); };
+  const Problem& p = call.problem;
+  // clang-format off
+  return std::array<int64_t, 31>{
+      call.a.tensor.device().device_id, number(p.format), p.batch, p.m, p.n, p.k,
+      p.a.row_stride, p.a.batch_stride, number(p.a.type),
+      alignment(p.a.scales), p.a.scale_rows_log2, p.a.scale_row_stride, p.a.scale_k_stride,
+      p.b.row_stride, p.b.batch_stride, number(p.b.type),
+      alignment(p.b.scales), p.b.scale_rows_log2, p.b.scale_row_stride, p.b.scale_k_stride,
+      number(p.b_layout), p.a_scales_8x4, p.batch_invariant,
+      p.alpha != nullptr, p.alpha_per_row, p.alpha2 != nullptr, alignment(p.bias),
+      alignment(p.out), number(p.out_type), p.out_row_stride, p.out_batch_stride};
+  // clang-format on
+}
+
+Array<tvm::ffi::String> TacticNames() {
+  Array<tvm::ffi::String> names;
+  for (const Tactic& tactic : Tactics()) names.push_back(tactic.name);
+  return names;
+}
+
+// offer(call) gives the default tactic's index or kNoTactic, then for each tactic the bytes of
+// workspace that it needs or -1 if it does not support the call. An empty result needs no kernel,
+// and gives an empty list.
+void Offer(const AnyView* slots, int32_t count, Any* result) {
+  const Call call = Parse(slots, count);
+  const Problem& problem = call.problem;
+  Array<int64_t> offer;
+  if (problem.batch > 0 && problem.m > 0 && problem.n > 0) {
+    const Device device = DeviceOf(call);
+    offer.push_back(DefaultTactic(problem, device));
+    for (const Tactic& tactic : Tactics()) {
+      offer.push_back(tactic.supports(problem, device)
+                          ? static_cast<int64_t>(tactic.workspace_bytes(problem, device))
+                          : -1);
+    }
+  }
+  *result = offer;
+}
+
+// bind(index, call) gives a function of a call. It launches that tactic and returns true if the
+// call is of the same kind as this one, and returns false otherwise. This call decides on PDL.
+void Bind(const AnyView* arguments, int32_t count, Any* result) {
+  const Call first = Parse(arguments + 1, count - 1);
+  const Tactic* tactic = &Tactics().at(arguments[0].cast<size_t>());
+  const Device device = DeviceOf(first);
+  FLASHINFER_REQUIRE(tactic->supports(first.problem, device))
+      << "tactic " << tactic->name << " does not support this call";
+  const int64_t workspace_bytes = tactic->workspace_bytes(first.problem, device);
+
+  *result = Function::FromPacked([=, kind = KindOf(first), pdl = first.pdl](
+                                     const AnyView* slots, int32_t slot_count, Any* launched) {
+    const Call call = Parse(slots, slot_count);
+    const bool same_kind = KindOf(call) == kind;
+    *launched = same_kind;
+    if (!same_kind) return;
+
+    const DeviceScope scope(call.a);
+    // PyTorch's allocator orders the reuse of this memory on the stream, also in a graph.
+    tvm::ffi::Tensor workspace;
+    if (workspace_bytes > 0) {
+      workspace = tvm::ffi::Tensor::FromEnvAlloc(TVMFFIEnvTensorAlloc, {&workspace_bytes, 1},
+                                                 kUInt8, call.a.tensor.device());
+    }
+    const LaunchContext context{scope.stream(),
+                                workspace_bytes > 0 ? workspace.data_ptr() : nullptr, pdl};
+    check_cuda(tactic->launch(call.problem, device, context), tactic->name);
+  });
+}
+
+// Exports a function that reads its arguments itself, so that it can name the one it refuses.
+template <void (*Body)(const AnyView*, int32_t, Any*)>
+int Export(const TVMFFIAny* arguments, int32_t count, TVMFFIAny* result) {
+  TVM_FFI_SAFE_CALL_BEGIN();
+  Body(reinterpret_cast<const AnyView*>(arguments), count, reinterpret_cast<Any*>(result));
+  TVM_FFI_SAFE_CALL_END();
+}
+
+}  // namespace
+
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(tactic_names, TacticNames);
+
+extern "C" TVM_FFI_DLL_EXPORT int __tvm_ffi_offer(void*, const TVMFFIAny* arguments, int32_t count,
+                                                  TVMFFIAny* result) {
+  return Export<Offer>(arguments, count, result);
+}
+
+extern "C" TVM_FFI_DLL_EXPORT int __tvm_ffi_bind(void*, const TVMFFIAny* arguments, int32_t count,
+                                                 TVMFFIAny* result) {
+  return Export<Bind>(arguments, count, result);
+}
+
+}  // namespace flashinfer::gemm

@@ -1,0 +1,33 @@
+// The export behind prepare_bf16_fp4_weights. Only the portable module has it.
+#include "csrc/gemm/pack_weights.h"
+
+#include "csrc/gemm/binding/layout_checks.h"
+
+namespace flashinfer::gemm {
+namespace {
+
+void Pack(TensorView values, TensorView scales, TensorView packed_values,
+          TensorView packed_scales) {
+  const Argument b("b", values);
+  b.on_gpu().dtype({kUInt8, kFloat4E2m1x2}).rank(2).contiguous().aligned(8);
+  const int64_t n = values.size(0), k = values.size(1) * 2;
+  FLASHINFER_REQUIRE(n % kPackedTileRows == 0 && k % 16 == 0 && k > 0 && (n | k) <= INT32_MAX)
+      << "b must have N and K that are multiples of 16 and below 2^31, not " << n << " and " << k;
+  const void* block_scales = ReadBlockScales(Argument("b_descale", scales).on_device_of(b),
+                                             Format::kNvfp4, SfLayout::k128x4, n, k);
+  void* value_tiles = ReadPackedTiles(Argument("packed_values", packed_values).on_device_of(b), n,
+                                      k, kPackedTileValueBytes);
+  void* scale_tiles = ReadPackedTiles(Argument("packed_scales", packed_scales).on_device_of(b), n,
+                                      k, kPackedTileScaleBytes);
+  if (n == 0) return;
+  const DeviceScope scope(b);
+  check_cuda(
+      PackNvfp4Weights(b.data(), block_scales, n, k, value_tiles, scale_tiles, scope.stream()),
+      "packing the weights");
+}
+
+}  // namespace
+
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(pack_nvfp4_weights, Pack);
+
+}  // namespace flashinfer::gemm

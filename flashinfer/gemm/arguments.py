@@ -1,0 +1,86 @@
+"""What the operators check in Python: backend names, and what the output's allocation needs."""
+
+from collections.abc import Callable, Collection
+from typing import ParamSpec, Protocol, cast
+
+import torch
+from torch import Tensor
+
+from cuda_rules import arch
+from flashinfer.gemm.modules import PORTABLE
+from flashinfer.jit import spec
+from flashinfer.utils import BackendSupportedError
+
+P = ParamSpec("P")
+
+_OUT_DTYPES = (torch.bfloat16, torch.float16)
+
+
+class Operator(Protocol[P]):
+    """A GEMM, with FlashInfer's two queries. ``cc`` is a compute capability such as 90."""
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Tensor: ...
+
+    def is_backend_supported(self, backend: str, cc: int | None = None) -> bool: ...
+
+    def is_compute_capability_supported(self, cc: int) -> bool: ...
+
+
+def _is_compute_capability_supported(cc: int) -> bool:
+    gpu = arch.Gpu(*divmod(cc, 10))
+    floors = [unit.min_arch for unit in spec.modules()[PORTABLE].kernels if unit.min_arch]
+    return all(arch.runs_on(arch.Image(arch.Arch.parse(each), "ptx"), gpu) for each in floors)
+
+
+def operator(backends: Collection[str]) -> Callable[[Callable[P, Tensor]], Operator[P]]:
+    """Gives a function the queries of an `Operator`, without wrapping it."""
+
+    def is_backend_supported(backend: str, cc: int | None = None) -> bool:
+        return backend in backends and (cc is None or _is_compute_capability_supported(cc))
+
+    def attach(function: Callable[P, Tensor]) -> Operator[P]:
+        vars(function).update(
+            is_backend_supported=is_backend_supported,
+            is_compute_capability_supported=_is_compute_capability_supported,
+        )
+        return cast(Operator[P], function)
+
+    return attach
+
+
+def unknown_backend(backend: object, backends: Collection[str]) -> BackendSupportedError:
+    """Returns the error for a name that is not one of ``backends``."""
+    return BackendSupportedError(
+        f"backend must be one of {', '.join(map(repr, backends))}, not {backend!r}"
+    )
+
+
+def shape_of(name: str, tensor: Tensor, rank: int) -> torch.Size:
+    """Returns the shape of a tensor that must have ``rank`` dimensions."""
+    if not isinstance(tensor, Tensor):
+        raise ValueError(f"{name} must be a tensor, not {type(tensor).__name__}")
+    shape = tensor.shape
+    if len(shape) != rank:
+        raise ValueError(f"{name} must have {rank} dimensions, not {len(shape)}")
+    return shape
+
+
+def output(
+    a: Tensor,
+    shape: tuple[int, ...],
+    out: Tensor | None,
+    dtype: torch.dtype | None,
+    dtype_name: str = "out_dtype",
+) -> Tensor:
+    """Returns ``out`` or a new tensor beside ``a``. A ``dtype`` of None accepts any ``out``."""
+    if out is None:
+        if dtype is None:
+            dtype = torch.bfloat16
+        elif dtype not in _OUT_DTYPES:
+            raise ValueError(f"{dtype_name} must be torch.bfloat16 or torch.float16, not {dtype!r}")
+        return a.new_empty(*shape, dtype=dtype)  # PyTorch parses a tuple more slowly.
+    if not isinstance(out, Tensor):
+        raise ValueError(f"out must be a tensor, not {type(out).__name__}")
+    if dtype is not None and out.dtype != dtype:
+        raise ValueError(f"out is {out.dtype} but {dtype_name} is {dtype!r}")
+    return out

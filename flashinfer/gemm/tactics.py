@@ -1,0 +1,153 @@
+"""The one filter between a GEMM call and the kernels that may run it."""
+
+import functools
+import hashlib
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from cuda_rules import arch
+from flashinfer.gemm import modules, samples
+from flashinfer.gemm.call import Call
+from flashinfer.jit import JITError, MissingJITCacheError
+from flashinfer.jit.cache import sha256
+from flashinfer.runtime import Loader, default_loader, gpu_of
+
+# Takes a call's fields. Launches and returns True if the call is of the kind it was bound to.
+Launcher = Callable[..., bool]
+
+
+@dataclass(frozen=True)
+class Tactic:
+    """One way to run a GEMM."""
+
+    name: str
+    module: str
+    bind: Callable[..., Launcher] = field(compare=False, repr=False)
+
+    def run(self, call: Call) -> None:
+        self.bind(*call)(*call)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A tactic that supports a call."""
+
+    tactic: Tactic
+    workspace_bytes: int
+
+
+class Catalog:
+    """The tactics of one device: those of the modules that have an image for its GPU."""
+
+    def __init__(self, device: torch.device, gpu: arch.Gpu, loader: Loader) -> None:
+        self.device = device
+        self.gpu = gpu
+        self._loader = loader
+        self._modules: dict[str, tuple[Callable[..., Any], list[Tactic]]] = {}
+        self._agrees: dict[Tactic, bool] = {}
+        for name in modules.MODULES:
+            if name == modules.PORTABLE:
+                self._load(name)
+            elif loader.choose(name, gpu):
+                try:
+                    self._load(name)
+                except (JITError, MissingJITCacheError) as error:
+                    _warn(f"the kernels of {name} are not used on {device}: {error}")
+
+    def _load(self, name: str) -> None:
+        export = self._loader.load(name, self.gpu).get_function
+        tactics = [
+            Tactic(str(tactic), name, functools.partial(export("bind"), index))
+            for index, tactic in enumerate(export("tactic_names")())
+        ]
+        self._modules[name] = export("offer"), tactics
+
+    @property
+    def tactics(self) -> list[Tactic]:
+        """All that the device can load, whether or not they have been compared or set aside."""
+        return [tactic for _, tactics in self._modules.values() for tactic in tactics]
+
+    @functools.cached_property
+    def build(self) -> str:
+        """A digest of the loaded libraries."""
+        paths = [self._loader.choose(name, self.gpu).path for name in self._modules]
+        return hashlib.sha256("".join(sha256(path) for path in paths if path).encode()).hexdigest()
+
+    def offers(self, call: Call, only: str | None = None) -> Iterator[Offer]:
+        """Yields the tactics that may run a call, the heuristics' choice first.
+
+        There are none if the result is empty. Raises ValueError if the call is not valid.
+        """
+        for offer in self._supporting(call):
+            if only in (None, offer.tactic.name) and self._trusts(offer.tactic):
+                yield offer
+
+    def _supporting(self, call: Call) -> list[Offer]:
+        defaults: list[Offer] = []
+        others: list[Offer] = []
+        for ask, tactics in self._modules.values():
+            if not (answer := list(ask(*call))):
+                return []
+            default, *workspaces = answer
+            for index, (tactic, workspace) in enumerate(zip(tactics, workspaces, strict=True)):
+                if workspace >= 0:
+                    (defaults if index == default else others).append(Offer(tactic, workspace))
+        return defaults + others
+
+    def supported_samples(self, tactic: Tactic, made: list[samples.Sample]) -> list[samples.Sample]:
+        """Returns those of the samples that a tactic can run."""
+        return [
+            sample
+            for sample in made
+            if any(offer.tactic == tactic for offer in self._supporting(sample.call))
+        ]
+
+    def _trusts(self, tactic: Tactic) -> bool:
+        if tactic.module in modules.RUN_ON_HARDWARE:
+            return True
+        if tactic not in self._agrees:
+            if torch.cuda.is_current_stream_capturing():
+                _warn(
+                    f"{tactic.name} is left out of this CUDA graph, since it is yet to be compared "
+                    "with the portable kernel; run the call once before capturing it"
+                )
+                return False
+            fault = self._compare_with_portable(tactic)
+            self._agrees[tactic] = fault is None
+            if fault:
+                _warn(
+                    f"{tactic.name} is set aside on {self.device} (compute capability {self.gpu}): "
+                    f"{fault}. Please report this, with the output of `flashinfer self-test`"
+                )
+        return self._agrees[tactic]
+
+    def _compare_with_portable(self, tactic: Tactic) -> str | None:
+        # The caller's own operands would prove little: warm-up runs often pass zeros.
+        supported = self.supported_samples(tactic, samples.make(self.device))
+        if not supported:
+            return "it supports none of the samples on which it would be compared"
+        for sample in supported:
+            offers = self._supporting(sample.call)
+            portable = next(each for each in offers if each.tactic.module == modules.PORTABLE)
+            expected = sample.result(portable.tactic.run)
+            try:
+                actual = sample.result(tactic.run)
+            except RuntimeError as error:
+                return f"it fails on {sample.name} ({error})"
+            if mismatch := samples.mismatch(actual, expected):
+                return f"it differs from the portable kernel on {sample.name}: {mismatch}"
+        return None
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+@functools.cache
+def catalog_of(device: torch.device) -> Catalog:
+    """Returns the catalog of a CUDA device that has an index, as a tensor's device does."""
+    return Catalog(device, gpu_of(device.index), default_loader())

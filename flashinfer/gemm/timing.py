@@ -1,0 +1,45 @@
+"""Times tactics as a model would meet them: launched back to back, with weights that L2 lacks."""
+
+import statistics
+
+import torch
+
+from flashinfer.gemm.call import Call
+from flashinfer.gemm.tactics import Tactic
+
+_MAX_COPIES = 32
+
+
+def _time(tactic: Tactic, calls: list[Call], replays: int) -> float:
+    tactic.run(calls[0])  # A capture must not be the first to load a kernel.
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            for call in calls:
+                tactic.run(call)
+        finally:
+            graph.capture_end()
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(replays + 1)]
+    for event in events:
+        graph.replay()
+        event.record()
+    events[-1].synchronize()
+    return float(statistics.median(map(torch.cuda.Event.elapsed_time, events, events[1:])))
+
+
+def time_tactics(tactics: list[Tactic], call: Call, replays: int) -> list[float]:
+    """Returns times that compare with each other. The call's device must be the current one."""
+    l2_bytes = torch.cuda.get_device_properties(call.b.device).L2_cache_size
+    copies = min(2 * l2_bytes // call.b.nbytes, _MAX_COPIES)
+    calls = [call, *(call._replace(b=_copy(call.b)) for _ in range(copies))]
+    return [_time(tactic, calls, replays) for tactic in tactics]
+
+
+def _copy(weights: torch.Tensor) -> torch.Tensor:
+    """Copies the bytes and keeps the strides, on which a tactic's support may depend."""
+    span = 1 + sum(
+        (size - 1) * step for size, step in zip(weights.shape, weights.stride(), strict=True)
+    )
+    stored = weights.as_strided((span,), (1,)).view(torch.uint8).clone()
+    return stored.view(weights.dtype).as_strided(weights.shape, weights.stride())

@@ -1,0 +1,121 @@
+"""Which tactic measured fastest for a problem, per GPU, build and bucket of M."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from flashinfer.gemm import call as options
+from flashinfer.gemm.call import Call
+from flashinfer.gemm.tactics import Catalog
+from flashinfer.gemm.timing import time_tactics
+from flashinfer.gemm.tuning_cache import Buckets, Results, Target, merge
+
+# The names that `skip_ops` takes, which are FlashInfer's where it has one.
+_NAMES = {
+    options.MM_FP8: "fp8_gemm",
+    options.BMM_FP8: "fp8_gemm",
+    options.GROUPWISE: "gemm_fp8_nt_groupwise",
+    options.MM_MXFP8: "mxfp8_gemm",
+    options.MM_NVFP4: "fp4_gemm",
+    options.MM_MXFP4: "fp4_gemm",
+    options.MM_BF16_FP4: "bf16_fp4_gemm",
+}
+
+# What this process has measured, or read from a cache.
+results: Results = {}
+# For each cache, the targets that it serves or has been reported not to serve.
+_accounted: dict[Path, set[Target]] = {}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of the `autotune` contexts that a thread is in."""
+
+    tune: bool = False
+    buckets: tuple[int, ...] = tuple(2**power for power in range(31))
+    round_up: bool = False
+    skip_ops: frozenset[str] = frozenset()
+    replays: int = 5
+    tie_tolerance: float = 0.0
+
+
+def adopt(path: Path, stored: Results) -> None:
+    """Takes in the results of a cache. Whether they are stale shows once a device is used."""
+    merge(results, stored)
+    if stored:
+        _accounted.setdefault(path, set()).update(stored)
+
+
+def _warn_of_stale_caches(target: Target) -> None:
+    for path, targets in _accounted.items():
+        if target not in targets:
+            same_gpu = any(each.gpu == target.gpu for each in targets)
+            targets.add(target)
+            warnings.warn(
+                f"the tuning cache {path} is ignored for {target.gpu}: it was made "
+                + ("with another build of the kernels" if same_gpu else "on another GPU"),
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+
+def _name(call: Call) -> str:
+    if call.operator == options.MM_FP8 and call.options & options.SHUFFLED:
+        return "trtllm_low_latency_gemm"
+    return _NAMES[call.operator]
+
+
+def _problem(call: Call) -> str:
+    dtypes = (str(each.dtype).removeprefix("torch.") for each in (call.a, call.b, call.out))
+    shape = "x".join(map(str, call.b.shape))
+    return f"{_name(call)} options={call.options & ~options.PDL} b={shape} {' '.join(dtypes)}"
+
+
+def _target(catalog: Catalog) -> Target:
+    properties = torch.cuda.get_device_properties(catalog.device)
+    gpu = f"{properties.name}, {catalog.gpu}, {properties.multi_processor_count} SMs"
+    return Target(gpu, catalog.build)
+
+
+def _measure(catalog: Catalog, call: Call, settings: Settings) -> str | None:
+    """Returns the fastest tactic's name, or None if that is the heuristics' own choice."""
+    tactics = [offer.tactic for offer in catalog.offers(call)]
+    times = time_tactics(tactics, call, settings.replays)
+    limit = min(times) * (1 + settings.tie_tolerance)
+    winner = next(index for index, time in enumerate(times) if time <= limit)
+    return tactics[winner].name if winner else None
+
+
+def _tune(catalog: Catalog, call: Call, settings: Settings, known: Buckets) -> None:
+    # Servers tune with one pass at their largest batch, so that pass covers the smaller ones too.
+    wanted = [bucket for bucket in settings.buckets if bucket <= call.m]
+    if settings.round_up and call.m not in wanted:
+        wanted = list(settings.buckets[: len(wanted) + 1])
+    for bucket in wanted:
+        if bucket not in known:
+            known[bucket] = _measure(catalog, call.first_rows(min(bucket, call.m)), settings)
+
+
+def _nearest(known: Buckets, m: int, round_up: bool) -> str | None:
+    """A result speaks for rows within a factor of two of its bucket, and for no others."""
+    below = sorted((bucket for bucket in known if bucket <= m < 2 * bucket), reverse=True)
+    above = sorted(bucket for bucket in known if m <= bucket < 2 * m)
+    buckets = above + below if round_up else below
+    return known[buckets[0]] if buckets else None
+
+
+def tuned_tactic(catalog: Catalog, call: Call, settings: Settings) -> str | None:
+    """Returns the name of the tactic that tuning prefers to the heuristics' choice, if any."""
+    if not (results or settings.tune) or _name(call) in settings.skip_ops:
+        return None
+    # Tactics add in different orders, so one per bucket would make a row's bits depend on M.
+    if call.options & options.BATCH_INVARIANT:
+        return None
+    target = _target(catalog)
+    _warn_of_stale_caches(target)
+    problems = results.setdefault(target, {})
+    if settings.tune and not torch.cuda.is_current_stream_capturing():
+        _tune(catalog, call, settings, problems.setdefault(_problem(call), {}))
+    return _nearest(problems.get(_problem(call), {}), call.m, settings.round_up)

@@ -1,0 +1,78 @@
+"""Puts weights, once, into the layouts that the GEMMs stream fastest."""
+
+import torch
+from torch import Tensor
+
+from flashinfer.gemm.arguments import shape_of, unknown_backend
+from flashinfer.gemm.modules import PORTABLE
+from flashinfer.runtime import ModuleFunction, custom_op
+
+BF16_FP4_BACKENDS = ("cudnn", "cute-dsl", "cute-dsl-native", "blackwell-native", "blackwell-tiled")
+
+# A tile of csrc/gemm/pack_weights.h.
+TILE_ROWS = 16
+_TILE_COLUMNS = 64
+
+_PACK = ModuleFunction(PORTABLE, "pack_nvfp4_weights")
+
+
+def prepare_low_latency_gemm_weights(
+    w: Tensor, permutation_indices_cache: dict[torch.Size, Tensor] | None = None
+) -> Tensor:
+    """Turns an FP8 ``[N, K]`` weight into the ``[K/128, N, 128]`` form that `mm_fp8` takes.
+
+    The rows are shuffled in groups of 32. That is a single strided copy, so nothing is put into
+    ``permutation_indices_cache``.
+    """
+    n, k = shape_of("w", w, 2)
+    if w.dtype not in (torch.float8_e4m3fn, torch.float8_e5m2, torch.uint8):
+        raise ValueError(f"w must be torch.float8_e4m3fn or torch.float8_e5m2, not {w.dtype}")
+    if n % 32 or k % 128:
+        raise ValueError(f"w must have N a multiple of 32 and K of 128, not {n} and {k}")
+    if w.numel() == 0:
+        return w.new_empty(k // 128, n, 128)
+    if not w.is_contiguous() or (not torch.compiler.is_compiling() and w.storage_offset() % 8):
+        w = w.clone(memory_format=torch.contiguous_format)
+    # PyTorch's strided copy moves one element at a time, so wide elements are faster.
+    groups = w.view(torch.int64).view(n // 32, 8, 4, k // 128, 16)
+    blocks = groups.permute(3, 0, 2, 1, 4).contiguous()
+    return blocks.view(w.dtype).view(k // 128, n, 128)
+
+
+def check_bf16_fp4_options(backend: str, block_size: int) -> None:
+    """Refuses what neither `mm_bf16_fp4` nor the preparation of its weights takes."""
+    if backend not in BF16_FP4_BACKENDS:
+        raise unknown_backend(backend, BF16_FP4_BACKENDS)
+    if block_size != 16:
+        raise ValueError(f"block_size must be 16, not {block_size!r}")
+
+
+@custom_op("pack_nvfp4_weights", mutates=("values", "scales"))
+def _pack(b: Tensor, b_descale: Tensor, values: Tensor, scales: Tensor) -> None:
+    _PACK[b.get_device()](b, b_descale, values, scales)
+
+
+def prepare_bf16_fp4_weights(
+    b: Tensor,
+    b_descale: Tensor,
+    alpha: Tensor | None = None,
+    *,
+    backend: str,
+    block_size: int = 16,
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Repacks an NVFP4 weight for `mm_bf16_fp4`, the same way for every backend.
+
+    ``b`` is ``[N, K/2]`` and ``b_descale`` is in the 128x4 layout, as ``nvfp4_quantize`` returns
+    them. ``alpha`` is returned as it is.
+    """
+    check_bf16_fp4_options(backend, block_size)
+    n, half_k = shape_of("b", b, 2)
+    if not b.is_cuda:
+        raise ValueError("b must be a CUDA tensor")
+    if not isinstance(b_descale, Tensor):
+        raise ValueError(f"b_descale must be a tensor, not {type(b_descale).__name__}")
+    tiles = n // TILE_ROWS, (2 * half_k + _TILE_COLUMNS - 1) // _TILE_COLUMNS
+    values = b.new_empty((*tiles, TILE_ROWS * _TILE_COLUMNS // 2), dtype=torch.uint8)
+    scales = b.new_empty((*tiles, TILE_ROWS * _TILE_COLUMNS // 16), dtype=torch.uint8)
+    _pack(b.contiguous(), b_descale, values, scales)
+    return values, scales, alpha

@@ -1,0 +1,203 @@
+"""Seeded calls of every GEMM variant through the public API, each with its float64 answer."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+import flashinfer
+from flashinfer.gemm import force_tactic, gemm_fp8_nt_groupwise, record_tactics
+from tests import reference
+from tests.reference import LAYOUT_8X4, LAYOUT_128X4
+
+E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
+
+# Rounding the result alone costs about 1.7e-3 in bf16 and 2.1e-4 in fp16. Hopper's FP8 tensor
+# cores add products with about 14 bits, which costs up to 1e-3 more.
+TOLERANCE = {torch.bfloat16: 3e-3, torch.float16: 1.2e-3}
+
+
+@dataclass
+class Case:
+    function: object
+    arguments: dict
+    expected: torch.Tensor
+
+    def __call__(self, **changes):
+        return self.function(**{**self.arguments, **changes})
+
+    def name_of(self, argument):
+        """Spells `a`, `b` or `out_dtype` as this operator does."""
+        if self.function is flashinfer.bmm_fp8:
+            return {"a": "A", "b": "B", "out_dtype": "dtype"}[argument]
+        return argument
+
+    def poisoned(self, dtype=torch.bfloat16):
+        return torch.full_like(self.expected, torch.nan, dtype=dtype)
+
+    def check(self, out, context=""):
+        assert out.shape == self.expected.shape
+        difference = out.double() - self.expected
+        error = (difference.norm() / self.expected.norm().clamp(min=1e-300)).item()
+        # Among a few elements, one can be rounded by the full half step.
+        assert error < TOLERANCE[out.dtype] * (2 if out.numel() < 256 else 1), context
+        # A norm hides one wrong element among millions.
+        assert difference.abs().max() <= 0.01 * self.expected.abs().max(), context
+
+    def tactics(self, **changes):
+        with record_tactics() as records:
+            self(**changes)
+        return list(records[0].offered)
+
+    def results_of_every_tactic(self, dtype=torch.bfloat16, **changes):
+        changes[self.name_of("out_dtype")] = dtype
+        for tactic in self.tactics(**changes):
+            with force_tactic(tactic):
+                out = self(out=self.poisoned(dtype), **changes)
+            yield tactic, out
+
+    def on(self, device):
+        moved = {
+            name: value.to(device) if torch.is_tensor(value) else value
+            for name, value in self.arguments.items()
+        }
+        return replace(self, arguments=moved, expected=self.expected.to(device))
+
+
+def gpu(array):
+    return torch.from_numpy(np.ascontiguousarray(array)).to("cuda")
+
+
+def scalar(value):
+    return torch.tensor(value, dtype=torch.float32, device="cuda")
+
+
+def fp8(rng, shape, dtype=E4M3):
+    return gpu(rng.standard_normal(shape, dtype=np.float32)).to(dtype)
+
+
+def block_scaled(rng, kind, rows, k):
+    """Value bytes, linear scale bytes, and the float64 matrix that they stand for."""
+    if kind == "mxfp8":
+        values = reference.as_bytes(fp8(rng, (rows, k)))
+        decoded = reference.decode_e4m3(values)
+    else:
+        values = rng.integers(0, 256, (rows, k // 2), np.uint8)
+        decoded = reference.decode_e2m1(values)
+    if kind == "nvfp4":
+        scales = rng.integers(0x20, 0x40, (rows, k // 16), np.uint8)
+        factors = reference.decode_e4m3(scales)
+    else:
+        scales = rng.integers(124, 129, (rows, k // 32), np.uint8)
+        factors = reference.decode_ue8m0(scales)
+    return values, scales, gpu(decoded * np.repeat(factors, k // factors.shape[1], axis=1))
+
+
+def mm_fp8(rng, m, n, k, backend, types=(E4M3, E4M3)):
+    a, w = fp8(rng, (m, k), types[0]), fp8(rng, (n, k), types[1])
+    b = flashinfer.prepare_low_latency_gemm_weights(w, {}) if "trtllm" in backend else w
+    arguments = {"a": a, "b": b, "alpha": scalar(0.375), "backend": backend}
+    return Case(flashinfer.mm_fp8, arguments, 0.375 * a.double() @ w.double().T)
+
+
+def bmm_fp8(rng, m, n, k, types=(E4M3, E4M3), batch=3):
+    a, w = fp8(rng, (batch, m, k), types[0]), fp8(rng, (batch, n, k), types[1])
+    arguments = {"A": a, "B": w.mT, "A_scale": scalar(0.75), "B_scale": scalar([2.5])}
+    arguments["dtype"] = torch.bfloat16
+    return Case(flashinfer.bmm_fp8, arguments, 0.75 * 2.5 * a.double() @ w.double().mT)
+
+
+def groupwise(rng, m, n, k, mode, granularity=(1, 128, 128), types=(E4M3, E4M3)):
+    def operand(rows, group, dtype):
+        values = fp8(rng, (rows, k), dtype)
+        scales = gpu(rng.uniform(0.25, 2, (-(-rows // group), k // 128)).astype(np.float32))
+        spread = scales.double().repeat_interleave(group, 0)[:rows].repeat_interleave(128, 1)
+        return values, scales, values.double() * spread
+
+    a, a_scale, exact_a = operand(m, granularity[0], types[0])
+    b, b_scale, exact_b = operand(n, granularity[1], types[1])
+    arguments = {"a": a, "b": b, "scale_granularity_mnk": granularity}
+    if mode == "trtllm":
+        arguments |= {"backend": "trtllm", "a_scale": a_scale.T.contiguous(), "b_scale": b_scale}
+    elif mode == "MN":
+        arguments |= {"a_scale": a_scale.T.contiguous(), "b_scale": b_scale.T.contiguous()}
+        arguments["scale_major_mode"] = mode
+    else:
+        arguments |= {"a_scale": a_scale, "b_scale": b_scale, "scale_major_mode": mode}
+    return Case(gemm_fp8_nt_groupwise, arguments, exact_a @ exact_b.T)
+
+
+def mm_scaled(rng, m, n, k, kind, trtllm=False, per_token=False, padding=0xFF):
+    """Padding holds 0xFF, which is NaN in both formats of scale."""
+    a, a_scales, exact_a = block_scaled(rng, kind, m, k)
+    w, w_scales, exact_w = block_scaled(rng, kind, n, k)
+    if trtllm:
+        w, w_scales = reference.shuffle_rows(w), reference.shuffle_rows(w_scales)
+    a, w, expected = gpu(a), gpu(w), exact_a @ exact_w.T
+    a_descale = gpu(reference.lay_out(a_scales, LAYOUT_8X4 if trtllm else LAYOUT_128X4, padding))
+    w_descale = gpu(reference.lay_out(w_scales, LAYOUT_128X4, padding))
+    arguments = {"backend": "trtllm", "use_8x4_sf_layout": True} if trtllm else {}
+    if kind == "mxfp8":
+        arguments |= {"a": a.view(E4M3), "b": w.view(E4M3).T}
+        arguments |= {"a_descale": a_descale, "b_descale": w_descale}
+        return Case(flashinfer.mm_mxfp8, arguments, expected)
+
+    columns = -(-w_scales.shape[1] // 4) * 4
+    alpha = gpu(rng.uniform(0.25, 0.75, m if per_token else 1).astype(np.float32))
+    arguments |= {"a": a, "b": w.T, "alpha": alpha}
+    arguments["a_descale"] = a_descale.reshape(len(a_descale) // columns, columns)
+    arguments["b_descale"] = w_descale.reshape(len(w_descale) // columns, columns).T
+    if kind == "mxfp4":
+        arguments |= {"use_nvfp4": False, "block_size": 32}
+    return Case(flashinfer.mm_fp4, arguments, alpha.double()[:, None] * expected)
+
+
+def mm_bf16_fp4(rng, m, n, k, backend="cute-dsl", padding=0xFF):
+    a = gpu(rng.standard_normal((m, k), dtype=np.float32)).bfloat16()
+    w, scales, exact_w = block_scaled(rng, "nvfp4", n, k)
+    weights = gpu(w), gpu(reference.lay_out(scales, LAYOUT_128X4, padding)), scalar([0.375])
+    if backend != "cute-dsl-native":
+        weights = flashinfer.prepare_bf16_fp4_weights(*weights, backend=backend)
+    arguments = dict(zip(("b", "b_descale", "alpha"), weights, strict=True), a=a, backend=backend)
+    return Case(flashinfer.mm_bf16_fp4, arguments, 0.375 * a.double() @ exact_w.T)
+
+
+def _variant(build, n_multiple, k_multiple, **options):
+    return functools.partial(build, **options), n_multiple, k_multiple
+
+
+# Each builder, and what its N and K must be multiples of.
+VARIANTS = {
+    "fp8_prepared": _variant(mm_fp8, 32, 128, backend="trtllm_low_latency"),
+    "fp8": _variant(mm_fp8, 1, 16, backend="cublas"),
+    "fp8_e5m2_weights": _variant(mm_fp8, 1, 16, backend="auto", types=(E4M3, E5M2)),
+    "bmm": _variant(bmm_fp8, 1, 16),
+    "bmm_e5m2_activations": _variant(bmm_fp8, 1, 16, types=(E5M2, E4M3)),
+    "groupwise": _variant(groupwise, 1, 128, mode="K"),
+    "groupwise_mn": _variant(groupwise, 1, 128, mode="MN"),
+    "groupwise_trtllm": _variant(groupwise, 1, 128, mode="trtllm"),
+    "groupwise_blocks": _variant(groupwise, 1, 128, mode="K", granularity=(128, 128, 128)),
+    "groupwise_rows_e5m2": _variant(
+        groupwise, 1, 128, mode="MN", granularity=(1, 1, 128), types=(E5M2, E5M2)
+    ),
+    "mxfp8": _variant(mm_scaled, 1, 32, kind="mxfp8"),
+    "mxfp8_trtllm": _variant(mm_scaled, 32, 32, kind="mxfp8", trtllm=True),
+    "nvfp4": _variant(mm_scaled, 1, 32, kind="nvfp4"),
+    "nvfp4_trtllm": _variant(mm_scaled, 32, 32, kind="nvfp4", trtllm=True),
+    "nvfp4_per_token": _variant(mm_scaled, 1, 32, kind="nvfp4", per_token=True),
+    "mxfp4": _variant(mm_scaled, 1, 32, kind="mxfp4"),
+    "mxfp4_trtllm": _variant(mm_scaled, 32, 32, kind="mxfp4", trtllm=True),
+    "bf16_fp4": _variant(mm_bf16_fp4, 16, 16),
+    "bf16_fp4_unprepared": _variant(mm_bf16_fp4, 16, 16, backend="cute-dsl-native"),
+}
+
+# One variant for each operator and format.
+MAIN_VARIANTS = ["fp8_prepared", "bmm", "groupwise", "mxfp8", "nvfp4", "mxfp4", "bf16_fp4"]
+
+
+def make(variant, m=24, n=256, k=512, seed=0, **options):
+    """Builds a case, with N and K rounded up to what the variant takes."""
+    build, n_multiple, k_multiple = VARIANTS[variant]
+    n, k = -(-n // n_multiple) * n_multiple, -(-k // k_multiple) * k_multiple
+    return build(np.random.default_rng(seed), m, n, k, **options)

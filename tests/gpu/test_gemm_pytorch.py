@@ -1,0 +1,85 @@
+"""The GEMMs behave like PyTorch's own operators."""
+
+import pytest
+import torch
+
+from tests.gpu.gemm_cases import MAIN_VARIANTS, make
+
+pytestmark = pytest.mark.parametrize("variant", MAIN_VARIANTS)
+
+
+def activations(case):
+    return case.arguments[case.name_of("a")].view(torch.uint8)
+
+
+@pytest.mark.parametrize("m", [5, 300])
+def test_the_same_bits_on_every_run(variant, m):
+    case = make(variant, m, 1024, 4096)
+    first = case()
+    assert all(torch.equal(case(), first) for _ in range(20))
+
+
+def test_the_bits_do_not_depend_on_earlier_calls(variant):
+    case = make(variant, 301, 512, 2048)
+    first = case()
+    odd = first.new_empty(first.numel() + 1)[1:].view(first.shape)
+    case.check(case(out=odd))
+    assert torch.equal(case(), first)
+
+
+def test_the_current_stream_orders_the_launch(variant):
+    case = make(variant, 300)
+    case()
+    values = activations(case).clone()
+    activations(case).zero_()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(20_000_000)
+        activations(case).copy_(values)
+        out = case()
+    torch.cuda.synchronize()
+    case.check(out)
+
+
+def test_the_host_does_not_wait(variant):
+    warm, case = make(variant, 300), make(variant, 299)
+    warm()
+    torch.cuda._sleep(400_000_000)
+    case()
+    assert not torch.cuda.current_stream().query()
+
+
+@pytest.mark.parametrize("m", [5, 300])
+def test_a_graph_replays_on_new_values(variant, m):
+    case = make(variant, m)
+    eager = case()
+    values = activations(case).clone()
+    activations(case).zero_()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = case()
+    activations(case).copy_(values)
+    graph.replay()
+    assert torch.equal(out, eager)
+
+
+def test_compiles_as_one_graph(variant):
+    torch.compiler.reset()
+    function = make(variant).function
+    compiled = torch.compile(lambda arguments: function(**arguments) * 2, fullgraph=True)
+    for m in (5, 24, 200):
+        case = make(variant, m)
+        assert torch.equal(compiled(case.arguments), case() * 2)
+
+
+def test_the_launch_follows_the_tensors_device(variant):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    case = make(variant)
+    other = case.on("cuda:1")
+    with torch.cuda.device(0):
+        other.check(other())
+        assert torch.cuda.current_device() == 0
+        name = case.name_of("b")
+        with pytest.raises(ValueError, match=f"{name} is on cuda:0"):
+            other(**{name: case.arguments[name]})

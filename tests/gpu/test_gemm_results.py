@@ -1,0 +1,209 @@
+"""Every GEMM, under every tactic that the GPU offers for it, against float64."""
+
+import numpy as np
+import pytest
+import torch
+
+import flashinfer
+from flashinfer.gemm import force_tactic
+from tests import reference
+from tests.gpu.gemm_cases import E4M3, MAIN_VARIANTS, VARIANTS, gpu, make, scalar
+
+AWKWARD = [
+    (1, 1, 16),
+    (3, 136, 208),
+    (9, 33, 1056),
+    (17, 264, 4128),
+    (65, 130, 400),
+    (129, 384, 1152),
+    (257, 520, 96),
+]
+
+
+def check_every_tactic(case, dtype=torch.bfloat16, **changes):
+    for tactic, out in case.results_of_every_tactic(dtype, **changes):
+        case.check(out, f"{tactic}, {tuple(out.shape)}")
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_awkward_shapes(variant):
+    for shape in AWKWARD:
+        check_every_tactic(make(variant, *shape))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_random_shapes(variant):
+    rng = np.random.default_rng(list(variant.encode()))
+    for seed in range(6):
+        m, n, k = (int(np.exp(rng.uniform(0, np.log(top)))) for top in (700, 160, 200))
+        case = make(variant, m, 8 * n, 16 * k, seed)
+        case.check(case())
+        check_every_tactic(case, torch.float16)
+
+
+@pytest.mark.parametrize("variant", MAIN_VARIANTS)
+def test_more_tiles_than_the_gpu_runs_at_once(variant):
+    check_every_tactic(make(variant, 2100, 4360, 640))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_no_rows(variant):
+    case = make(variant, m=0)
+    assert case().shape == case.expected.shape
+
+
+@pytest.mark.parametrize("variant", MAIN_VARIANTS)
+@pytest.mark.parametrize("m", [5, 200])
+@pytest.mark.parametrize("offset", [1, 8])
+def test_slices_are_read_and_written_in_place(variant, m, offset):
+    case = make(variant, m)
+    a = case.arguments[case.name_of("a")]
+    wide = a.view(torch.uint8).new_full((*a.shape[:-1], a.shape[-1] * a.itemsize + 48), 0xFF)
+    wide[..., 16:-32] = a.view(torch.uint8)
+    frame = case.poisoned().new_full((*a.shape[:-2], m + 2, 256 + 2 * offset), 7)
+    out = frame[..., 1:-1, offset:-offset]
+    changes = {case.name_of("a"): wide[..., 16:-32].view(a.dtype), "out": out}
+    for tactic in case.tactics(**changes):
+        out.fill_(torch.nan)
+        with force_tactic(tactic):
+            assert case(**changes) is out
+        case.check(out, tactic)
+        out.fill_(7)
+        assert (frame == 7).all(), tactic
+
+
+@pytest.mark.parametrize("variant", ["mxfp8", "nvfp4", "nvfp4_trtllm", "mxfp4", "bf16_fp4"])
+@pytest.mark.parametrize("m", [3, 131])
+def test_no_result_depends_on_the_padding_of_scales(variant, m):
+    dirty, clean = (make(variant, m, 144, 160, padding=padding) for padding in (0xFF, 0))
+    results = dirty.results_of_every_tactic(), clean.results_of_every_tactic()
+    for (tactic, first), (_, second) in zip(*results, strict=True):
+        assert torch.equal(first, second), tactic
+
+
+@pytest.mark.parametrize("variant", ["fp8_prepared", "groupwise", "mxfp8", "bf16_fp4"])
+def test_a_nan_value_spoils_only_its_row(variant):
+    case = make(variant, 70)
+    case.arguments["a"][33, 100] = torch.nan
+    case.expected[33] = 0
+    for tactic, out in case.results_of_every_tactic():
+        assert out[33].isnan().all(), tactic
+        out[33] = 0
+        case.check(out, tactic)
+
+
+@pytest.mark.parametrize(("variant", "block"), [("nvfp4", 16), ("mxfp4", 32), ("mxfp8", 32)])
+def test_a_nan_scale_spoils_only_its_column(variant, block):
+    case = make(variant, 70)
+    positions, _ = reference.scale_positions(reference.LAYOUT_128X4, 256, 512 // block)
+    case.arguments["b_descale"].t().view(-1)[positions[77, 5]] = 0xFF
+    case.expected[:, 77] = 0
+    for tactic, out in case.results_of_every_tactic():
+        assert not out[:, 77].isfinite().any(), tactic
+        out[:, 77] = 0
+        case.check(out, tactic)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("shape", [(48, 80, 64), (300, 257, 256)])
+def test_bias(dtype, shape):
+    case = make("bmm", *shape)
+    bias = gpu(np.random.default_rng(1).normal(0, 30, shape[1])).to(dtype)
+    case.expected += bias.double()
+    check_every_tactic(case, dtype, bias=bias)
+
+
+def test_one_weight_for_the_whole_batch():
+    case = make("bmm", 130)
+    shared = case.arguments["B"][:1].expand(3, -1, -1)
+    case.expected = 0.75 * 2.5 * case.arguments["A"].double() @ shared.double()
+    check_every_tactic(case, B=shared)
+
+
+@pytest.mark.parametrize("variant", ["fp8_prepared", "nvfp4", "bf16_fp4"])
+def test_alpha_defaults_to_one(variant):
+    case = make(variant)
+    case.expected /= case.arguments["alpha"].item()
+    check_every_tactic(case, alpha=None)
+
+
+def test_fp4_takes_pytorchs_own_dtypes():
+    case = make("nvfp4")
+    typed = {
+        "a": case.arguments["a"].view(torch.float4_e2m1fn_x2),
+        "b": case.arguments["b"].view(torch.float4_e2m1fn_x2),
+        "a_descale": case.arguments["a_descale"].view(E4M3),
+        "b_descale": case.arguments["b_descale"].view(E4M3),
+    }
+    assert torch.equal(case(**typed), case())
+
+
+@pytest.mark.parametrize("m", [4, 24])
+def test_trtllm_group_scales_may_be_passed_transposed(m):
+    case = make("groupwise_trtllm", m, 512, 512)
+    case.check(case(a_scale=case.arguments["a_scale"].T, b_scale=case.arguments["b_scale"].T))
+
+
+@pytest.mark.parametrize("variant", ["bmm", "groupwise", "mxfp8", "nvfp4", "mxfp4"])
+def test_batch_invariant_rows_do_not_depend_on_the_batch(variant):
+    case = make(variant, 700, 1024, 4096)
+    whole = case(batch_invariant=True)
+    case.check(whole)
+    for m in (1, 9, 40, 130):
+        changes = {case.name_of("a"): case.arguments[case.name_of("a")][..., :m, :]}
+        if variant == "groupwise":
+            changes["a_scale"] = case.arguments["a_scale"][:m]
+        elif variant == "mxfp8":
+            changes["a_descale"] = case.arguments["a_descale"][: -(-m // 128) * 128 * 128]
+        assert torch.equal(case(batch_invariant=True, **changes), whole[..., :m, :]), m
+
+
+def quantized_product(kind, x, w):
+    if kind == "mxfp8":
+        (a, a_scales), (b, b_scales) = map(flashinfer.mxfp8_quantize, (x, w))
+        return flashinfer.mm_mxfp8(a, b.T, a_scales, b_scales)
+    if kind == "mxfp4":
+        (a, a_scales), (b, b_scales) = map(flashinfer.mxfp4_quantize, (x, w))
+        return flashinfer.mm_fp4(a, b.T, a_scales, b_scales.T, block_size=32, use_nvfp4=False)
+    x_scale, w_scale = (448 * 6 / each.float().abs().max() for each in (x, w))
+    a, a_scales = flashinfer.nvfp4_quantize(x, x_scale)
+    b, b_scales = flashinfer.nvfp4_quantize(w, w_scale, do_shuffle=kind == "trtllm")
+    if kind == "bf16_fp4":
+        weights = flashinfer.prepare_bf16_fp4_weights(b, b_scales, 1 / w_scale, backend="cudnn")
+        return flashinfer.mm_bf16_fp4(x, *weights, backend="cudnn")
+    return flashinfer.mm_fp4(a, b.T, a_scales, b_scales.T, 1 / (x_scale * w_scale), backend=kind)
+
+
+@pytest.mark.parametrize(
+    ("kind", "noise"),
+    [("cutlass", 0.15), ("trtllm", 0.15), ("bf16_fp4", 0.11), ("mxfp4", 0.18), ("mxfp8", 0.045)],
+)
+@pytest.mark.parametrize("m", [7, 200])
+def test_quantizers_feed_the_gemms(kind, noise, m):
+    rng = np.random.default_rng(2)
+    x, w = (gpu(rng.standard_normal((rows, 1056))).bfloat16() for rows in (m, 384))
+    x[2], w[5], x[3, :64] = 0, 0, 1e-30
+    out = quantized_product(kind, x, w)
+    assert reference.relative_error(out, x.double() @ w.double().T) < noise
+    assert not out[2].any()
+    assert not out[:, 5].any()
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(2**19 + 3, 32, 4096), (3, 2**19 + 32, 4096), (2**16 + 3, 2**15, 128)]
+)
+def test_more_than_2_to_the_31_elements(m, n, k):
+    if torch.cuda.mem_get_info()[0] < 12 << 30:
+        pytest.skip("needs 12 GiB of free GPU memory")
+    generator = torch.Generator("cuda").manual_seed(0)
+    a, w = (
+        torch.randint(0x20, 0x40, (rows, k), dtype=torch.uint8, device="cuda", generator=generator)
+        for rows in (m, n)
+    )
+    a, w = a.view(E4M3), w.view(E4M3)
+    expected = a[-40:].double() @ w[-40:].double().T / 64
+    prepared = flashinfer.prepare_low_latency_gemm_weights(w, {})
+    for b in (w, prepared):
+        out = flashinfer.mm_fp8(a, b, scalar(1 / 64), backend="auto")
+        assert reference.relative_error(out[-40:, -40:], expected) < 4e-3
+        del out

@@ -73,8 +73,7 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
   if (threadIdx.x == 0 && row < problem.rows) problem.token_scales[row] = token_scale;
 
   const auto finish = [&](uint32_t index, const Chunk<Input>& chunk, float chunk_amax) {
-    store(problem, row, index, Destination<Nvfp4>::of(problem, row, index), chunk,
-          Nvfp4::scale(problem, chunk_amax, global));
+    store<Nvfp4>(problem, row, index, chunk, Nvfp4::scale(problem, chunk_amax, global));
   };
 #pragma unroll
   for (int i = 0; i < kResidentChunks; ++i) {

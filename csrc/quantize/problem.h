@@ -40,7 +40,8 @@ struct Problem {
   float* token_scales = nullptr;
 };
 
-// Each launches on the current device. The problem must have at least one row and one chunk.
+// Each launches on the current device. The problem must have at least one chunk and, padding
+// included, fewer than 2^31.
 cudaError_t nvfp4(const Problem& problem, cudaStream_t stream, bool pdl);
 cudaError_t nvfp4_per_token(const Problem& problem, cudaStream_t stream, bool pdl);
 cudaError_t mxfp4(const Problem& problem, cudaStream_t stream, bool pdl);

@@ -82,32 +82,21 @@ FLASHINFER_HOST_DEVICE uint32_t padded_chunks(const Problem& problem) {
   return padded_scale_cols(problem.layout, problem.output_chunks / kChunks) * kChunks;
 }
 
-// Where the results of one chunk go, as offsets into the two outputs.
-template <typename Recipe>
-struct Destination {
-  static __device__ __forceinline__ Destination of(const Problem& problem, uint32_t row,
-                                                   uint32_t index) {
-    constexpr uint32_t kChunks = Recipe::kChunksPerBlock;
-    const uint32_t target = problem.shuffle ? shuffled_row(row) : row;
-    return {int64_t{target} * problem.output_chunks + index,
-            scale_index(problem.layout, target, index / kChunks, problem.output_chunks / kChunks)};
-  }
-
-  int64_t values;
-  int64_t scale;
-};
-
 // Writes chunk `index` of `row`. Of padding, only the scale is written.
 template <typename Recipe, typename Input>
 __device__ __forceinline__ void store(const Problem& problem, uint32_t row, uint32_t index,
-                                      Destination<Recipe> to, const Chunk<Input>& chunk,
-                                      BlockScale scale) {
-  if (index % Recipe::kChunksPerBlock == 0) problem.scales[to.scale] = scale.code;
+                                      const Chunk<Input>& chunk, BlockScale scale) {
+  constexpr uint32_t kChunks = Recipe::kChunksPerBlock;
+  const uint32_t target = problem.shuffle ? shuffled_row(row) : row;
+  if (index % kChunks == 0) {
+    const uint32_t blocks = problem.output_chunks / kChunks;
+    problem.scales[scale_index(problem.layout, target, index / kChunks, blocks)] = scale.code;
+  }
   if (row < problem.rows && index < problem.output_chunks) {
     float scaled[kChunkSize];
     chunk.multiply(scale.multiplier, scaled);
     auto packed = Recipe::encode(scaled);
-    static_cast<decltype(packed)*>(problem.values)[to.values] = packed;
+    static_cast<decltype(packed)*>(problem.values)[target * problem.output_chunks + index] = packed;
   }
 }
 

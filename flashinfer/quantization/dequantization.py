@@ -2,8 +2,8 @@
 
 import torch
 
+from flashinfer.quantization.arguments import check_layout, layout_from_flags
 from flashinfer.quantization.layouts import linear_scales, padded_scale_shape
-from flashinfer.quantization.options import check_layout, layout_from_flags
 from flashinfer.tllm_enums import SfLayout
 
 E2M1_MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)

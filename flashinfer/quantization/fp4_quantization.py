@@ -5,18 +5,19 @@ Every row is quantized on its own, so ``batch_invariant`` holds whether or not i
 
 import torch
 
+from flashinfer.quantization.arguments import (
+    check_backend,
+    check_layout,
+    layout_from_flags,
+    matrix_shape,
+    new_rows,
+)
 from flashinfer.quantization.dequantization import e2m1_and_ufp8sf_scale_to_float, mxfp4_dequantize
 from flashinfer.quantization.layouts import (
     block_scale_interleave,
     padded_scale_shape,
     shuffle_matrix_a,
     shuffle_matrix_sf_a,
-)
-from flashinfer.quantization.options import (
-    check_backend,
-    check_layout,
-    layout_from_flags,
-    matrix_shape,
 )
 from flashinfer.runtime import ModuleFunction, custom_op
 from flashinfer.tllm_enums import SfLayout
@@ -68,6 +69,14 @@ def _launch_mxfp4(
     _MXFP4[x.get_device()](x, values, scales, layout, pdl, name)
 
 
+def _is_column_major(x: torch.Tensor) -> bool:
+    """A single column also counts; it could not be quantized along its rows."""
+    strides = x.stride()
+    if len(strides) < 2 or strides[-2] != 1:
+        return False
+    return strides[-1] != 1 or x.shape[-1] == 1 < x.shape[-2]
+
+
 def _quantize(
     x: torch.Tensor,
     global_scale: torch.Tensor | float | None,
@@ -81,10 +90,13 @@ def _quantize(
     """NVFP4, or MXFP4 if there is no global scale. ``names`` are the caller's for those two."""
     if not x.is_cuda:
         raise ValueError(f"{names[0]} must be a CUDA tensor; it is on {x.device}")
+    if _is_column_major(x) and not shuffle and token_scales is None:
+        values, scales = _quantize(x.mT, global_scale, layout, enable_pdl, names, inverted)
+        return values.mT, scales.mT
     block_size = 32 if global_scale is None else 16
     rows, cols = matrix_shape(names[0], x, block_size)
-    values = x.new_empty((*x.shape[:-1], cols // 2), dtype=torch.uint8)
-    scales = values.new_empty(padded_scale_shape(layout, rows, cols // block_size))
+    values = new_rows(x, rows, cols // 2, torch.uint8)
+    scales = values.new_empty(*padded_scale_shape(layout, rows, cols // block_size))
     pdl = enable_pdl is None or bool(enable_pdl)
     if global_scale is None:
         _launch_mxfp4(x, values, scales, layout, pdl, names[0])
@@ -97,26 +109,6 @@ def _quantize(
         x, tensor, value, values, scales, token_scales, layout, inverted, shuffle, pdl, *names
     )
     return values, scales
-
-
-def _is_column_major(x: torch.Tensor) -> bool:
-    strides = x.stride()
-    return len(strides) > 1 and strides[-2] == 1 and (strides[-1] != 1 or x.shape[-1] == 1)
-
-
-def _quantize_along_memory(
-    x: torch.Tensor,
-    global_scale: torch.Tensor | float | None,
-    layout: int,
-    enable_pdl: bool | None,
-    names: tuple[str, str],
-    inverted: bool = False,
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Quantizes a column-major tensor as its transpose, and transposes both results back."""
-    if _is_column_major(x):
-        values, scales = _quantize(x.mT, global_scale, layout, enable_pdl, names, inverted)
-        return values.mT, scales.mT
-    return _quantize(x, global_scale, layout, enable_pdl, names, inverted)
 
 
 def _refuse(name: str) -> NotImplementedError:
@@ -155,7 +147,7 @@ def fp4_quantize(
         )
     if global_scale is None and not sf_use_ue8m0:
         raise ValueError("global_scale is required for NVFP4; it is usually 448 * 6 / amax")
-    return _quantize_along_memory(
+    return _quantize(
         input,
         None if sf_use_ue8m0 else global_scale,
         layout_from_flags(is_sf_swizzled_layout, is_sf_8x4_layout),
@@ -211,9 +203,7 @@ def nvfp4_quantize(
     if per_token_activation:
         tokens = a.new_empty(matrix_shape("a", a, 16)[0], dtype=torch.float32)
         return *_quantize(a, a_global_sf, layout, enable_pdl, names, token_scales=tokens), tokens
-    if do_shuffle:
-        return _quantize(a, a_global_sf, layout, enable_pdl, names, shuffle=True)
-    return _quantize_along_memory(a, a_global_sf, layout, enable_pdl, names)
+    return _quantize(a, a_global_sf, layout, enable_pdl, names, shuffle=bool(do_shuffle))
 
 
 def mxfp4_quantize(
@@ -227,4 +217,4 @@ def mxfp4_quantize(
     """Quantizes to MXFP4 like `fp4_quantize`, first moving a CPU tensor to the current GPU."""
     check_backend(backend)
     layout = check_layout("sfLayout", sfLayout)
-    return _quantize_along_memory(a.cuda() if a.is_cpu else a, None, layout, enable_pdl, ("a", ""))
+    return _quantize(a.cuda() if a.is_cpu else a, None, layout, enable_pdl, ("a", ""))

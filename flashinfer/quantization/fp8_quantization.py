@@ -2,13 +2,14 @@
 
 import torch
 
-from flashinfer.quantization.layouts import block_scale_interleave, padded_scale_shape
-from flashinfer.quantization.options import (
+from flashinfer.quantization.arguments import (
     check_backend,
     check_layout,
     layout_from_flags,
     matrix_shape,
+    new_rows,
 )
+from flashinfer.quantization.layouts import block_scale_interleave, padded_scale_shape
 from flashinfer.runtime import ModuleFunction, custom_op
 from flashinfer.tllm_enums import SfLayout
 from flashinfer.utils import round_up
@@ -81,7 +82,7 @@ def mxfp8_quantize(
     if not input.is_cuda:
         return _quantize_on_host(input, cols, layout)
     height, width = padded_scale_shape(layout, rows, cols // 32)
-    values = input.new_empty((*input.shape[:-1], cols), dtype=torch.float8_e4m3fn)
+    values = new_rows(input, rows, cols, torch.float8_e4m3fn)
     scales = input.new_empty(height * width, dtype=torch.uint8)
     _launch(input, values, scales, layout, enable_pdl is None or bool(enable_pdl))
     return values, scales

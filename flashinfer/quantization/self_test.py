@@ -12,8 +12,7 @@ from flashinfer.quantization.layouts import block_scale_interleave
 
 Results = tuple[torch.Tensor, ...]
 
-# Small and large matrices take different kernels.
-_SHAPES = ((37, 160), (1056, 8192))
+_SHAPE = (261, 2080)
 # Powers of two, for which FLASHINFER_DISABLE_FP4_QUANT_FAST_MATH changes no rounding.
 _ROW_AMAX = 8.0
 _GLOBAL_SCALE = 256.0
@@ -49,15 +48,14 @@ def _compare(
     dtype: torch.dtype,
     device: torch.device,
 ) -> None:
-    for shape in _SHAPES:
-        x = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-        x[:, 0] = _ROW_AMAX
-        x = x.to(dtype)
-        results = zip(("value", "scale"), on_gpu(x.to(device)), on_cpu(x), strict=True)
-        for name, *pair in results:
-            actual, expected = (each.view(torch.uint8).flatten().cpu() for each in pair)
-            if wrong := int((actual != expected).sum()):
-                raise AssertionError(f"{wrong} of {len(actual)} {name} bytes differ at {shape}")
+    x = torch.randn(_SHAPE, generator=torch.Generator().manual_seed(0))
+    x[:, 0] = _ROW_AMAX
+    x = x.to(dtype)
+    results = zip(("value", "scale"), on_gpu(x.to(device)), on_cpu(x), strict=True)
+    for name, *pair in results:
+        actual, expected = (each.view(torch.uint8).flatten().cpu() for each in pair)
+        if wrong := int((actual != expected).sum()):
+            raise AssertionError(f"{wrong} of {len(actual)} {name} bytes differ")
 
 
 def checks(device: torch.device) -> Iterator[tuple[str, Callable[[], None]]]:

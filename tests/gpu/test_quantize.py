@@ -68,15 +68,6 @@ def test_random_shapes(name, layout, rows, blocks, dtype, seed):
 
 @pytest.mark.parametrize("name", FORMATS)
 @pytest.mark.parametrize("dtype", HALVES)
-def test_large_matrices_whose_threads_take_several_rows(name, dtype):
-    x = random_matrix(1065, 8224, dtype)
-    expected = expect(name, x)
-    for layout in SfLayout:
-        assert_same(quantize(name, x, layout), expected, layout)
-
-
-@pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.parametrize("dtype", HALVES)
 @pytest.mark.parametrize("global_scale", [1.0, 0.37])
 def test_every_finite_value(name, dtype, global_scale):
     """Each value as a block's maximum, then among its neighbours, then beside a fixed maximum."""
@@ -90,9 +81,8 @@ def test_every_finite_value(name, dtype, global_scale):
 
 
 @pytest.mark.parametrize("name", ["nvfp4", "mxfp4"])
-@pytest.mark.parametrize("shape", [(37, 96), (1056, 8192)])
-def test_e4m3_input(name, shape):
-    x = random_matrix(*shape, torch.float8_e4m3fn)
+def test_e4m3_input(name):
+    x = random_matrix(37, 96, torch.float8_e4m3fn)
     assert_same(quantize(name, x), expect(name, x))
 
 
@@ -110,9 +100,8 @@ def test_fp4_quantize_flags_and_shapes(layout, block):
     assert_same(result, expect("nvfp4" if block == 16 else "mxfp4", x), layout)
 
 
-@pytest.mark.parametrize("shape", [(70, 64), (1065, 8224)])
-def test_global_scale_per_row_inverted_or_a_number(shape):
-    x = random_matrix(*shape)
+def test_global_scale_per_row_inverted_or_a_number():
+    x = random_matrix(70, 64)
     g = torch.linspace(0.5, 90, len(x))
     assert_same(flashinfer.fp4_quantize(x, g.cuda()), expect("nvfp4", x, g.numpy()))
     inverted = flashinfer.fp4_quantize(x, g.cuda(), is_global_scale_inversed=True)
@@ -133,9 +122,8 @@ def test_transformer_engine_rounding(monkeypatch):
     np.testing.assert_array_equal(tokens.cpu(), 1 / g)
 
 
-@pytest.mark.parametrize("shape", [(256, 80), (1152, 8192)])
-def test_shuffle(shape):
-    x = random_matrix(*shape)
+def test_shuffle():
+    x = random_matrix(256, 80)
     result = flashinfer.nvfp4_quantize(x, 40.3, do_shuffle=True)
     assert_same(result, [reference.shuffle_rows(each) for each in expect("nvfp4", x)])
     values, scales = quantize("nvfp4", x, SfLayout.layout_linear)

@@ -1,4 +1,4 @@
-"""Checks of the arguments that several quantization functions share."""
+"""The handling of arguments that several quantization functions share."""
 
 import torch
 
@@ -28,9 +28,17 @@ def layout_from_flags(is_sf_swizzled_layout: bool, is_sf_8x4_layout: bool) -> in
 def matrix_shape(name: str, tensor: torch.Tensor, block_size: int) -> tuple[int, int]:
     """Returns the rows and the columns of a tensor whose leading dimensions are flattened."""
     shape = tensor.shape
-    if len(shape) < 2 or shape[-1] % block_size or not shape[-1]:
+    cols = shape[-1] if len(shape) > 1 else 0
+    if cols % block_size or not cols:
         raise ValueError(
             f"{name} must have at least 2 dimensions and rows of a positive multiple of "
             f"{block_size} elements; its shape is {tuple(shape)}"
         )
-    return tensor.numel() // shape[-1], shape[-1]
+    return tensor.numel() // cols, cols
+
+
+def new_rows(like: torch.Tensor, rows: int, cols: int, dtype: torch.dtype) -> torch.Tensor:
+    """Allocates a tensor with the leading dimensions of ``like``, which make ``rows`` rows."""
+    if like.ndim == 2:  # The usual case saves the slicing of a shape.
+        return like.new_empty(rows, cols, dtype=dtype)
+    return like.new_empty(*like.shape[:-1], cols, dtype=dtype)

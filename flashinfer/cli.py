@@ -11,13 +11,15 @@ import torch
 
 from cuda_rules import arch
 from flashinfer import env
+from flashinfer.gemm import self_test as gemm_self_test
+from flashinfer.gemm.modules import PORTABLE, RUN_ON_HARDWARE
 from flashinfer.jit import JITError, cache, spec
 from flashinfer.jit.toolchain import find_toolchain
 from flashinfer.quantization import self_test as quantization_self_test
 from flashinfer.runtime import default_loader, gpu_of
 from flashinfer.version import __version__
 
-_CHECKS = (quantization_self_test.checks,)
+_RUN_ON_HARDWARE = {"fp4_quantization", "mxfp8_quantization", *RUN_ON_HARDWARE}
 
 
 def _devices() -> Iterator[tuple[str, int]]:
@@ -51,6 +53,12 @@ def _show_config(_: argparse.Namespace) -> int:
         compiler = f"no compiler: {error}"
     state = "off" if env.flag("FLASHINFER_DISABLE_JIT") else "on"
     _section(f"JIT ({state})", [compiler, f"cache: {env.cache_dir()}"])
+    _section("Kernels that have run on hardware (an H100)", sorted(_RUN_ON_HARDWARE))
+    untried = [name for name in spec.modules() if name not in _RUN_ON_HARDWARE]
+    _section(
+        "Kernels that have not (self-test checks them)",
+        [*untried, "fp4_quantization's conversion instruction on 10.0 and up"],
+    )
     _section(
         "Environment", [f"{name}={env.text(name)}" for name in env.VARIABLES if env.text(name)]
     )
@@ -101,21 +109,27 @@ def _clear_cache(_: argparse.Namespace) -> int:
     return 0
 
 
+def _checks(index: int) -> Iterator[tuple[str, Callable[[], None]]]:
+    device = torch.device("cuda", index)
+    yield from quantization_self_test.checks(device)
+    if spec.modules()[PORTABLE].is_written_for(gpu_of(index)):
+        yield from gemm_self_test.checks(device)
+
+
 def _self_test(_: argparse.Namespace) -> int:
     """Check the results of every kernel that the present GPUs can run."""
     passed = failed = 0
     for title, index in _devices():
         print(f"{title}:")
-        for checks in _CHECKS:
-            for name, check in checks(torch.device("cuda", index)):
-                try:
-                    check()
-                except Exception as error:  # A report is most useful when it is complete.
-                    failed += 1
-                    print(f"  FAILED {name}: {type(error).__name__}: {error}", flush=True)
-                else:
-                    passed += 1
-                    print(f"  ok     {name}", flush=True)
+        for name, check in _checks(index):
+            try:
+                check()
+            except Exception as error:  # A report is most useful when it is complete.
+                failed += 1
+                print(f"  FAILED {name}: {type(error).__name__}: {error}", flush=True)
+            else:
+                passed += 1
+                print(f"  ok     {name}", flush=True)
     if not passed + failed:
         raise ValueError("PyTorch sees no GPU, so nothing was checked")
     print(f"{passed} passed, {failed} failed")

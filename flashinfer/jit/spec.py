@@ -44,6 +44,15 @@ class ModuleSpec:
     def kernels(self) -> list[Unit]:
         return [unit for unit in self.units if unit.cuda]
 
+    def is_written_for(self, gpu: arch.Gpu) -> bool:
+        """Tells whether every kernel has an image, with some toolkit, that runs on a GPU."""
+        images = (
+            [arch.Image.parse(name) for name in unit.archs]
+            or [arch.Image(arch.Arch.parse(unit.min_arch or str(arch.GPUS[0])), "ptx")]
+            for unit in self.kernels
+        )
+        return all(arch.best_image(each, gpu) for each in images)
+
     @property
     def requirement(self) -> str:
         """The GPUs that its kernels are written for, in words."""

@@ -88,7 +88,11 @@ class Loader:
         return self._faults[library.path]
 
     def _choose(self, module: str, gpu: arch.Gpu) -> Choice:
-        module_spec = spec.modules()[module]
+        module_spec = spec.modules().get(module)
+        if module_spec is None:
+            raise ValueError(f"module must be one of {', '.join(spec.modules())}, not {module!r}")
+        if not module_spec.is_written_for(gpu):
+            return Choice(passed_over=[f"its kernels are written for {module_spec.requirement}"])
         passed_over = list(self.installed.skipped)
         suitable = []
         for provider in self.installed.providers:
@@ -126,21 +130,20 @@ class Loader:
         return Choice("JIT", build.library, build.images, passed_over, build)
 
     def _explain(self, module: str, gpu: arch.Gpu, choice: Choice) -> str:
-        installed = [
-            f"{provider.name} ({' '.join(provider.architectures)})"
-            for provider in self.installed.providers
-        ]
-        cuda = f"CUDA {torch.version.cuda.partition('.')[0]}" if torch.version.cuda else "CUDA"
-        return "\n".join(
-            [
-                f"No {module} module serves this GPU (compute capability {gpu}):",
-                *(f"  - {reason}" for reason in choice.passed_over),
-                f"Its kernels are written for {spec.modules()[module].requirement}.",
+        lines = [f"No {module} module serves this GPU (compute capability {gpu}):"]
+        lines += [f"  - {reason}" for reason in choice.passed_over]
+        if spec.modules()[module].is_written_for(gpu):
+            installed = [
+                f"{provider.name} ({' '.join(provider.architectures)})"
+                for provider in self.installed.providers
+            ]
+            cuda = f"CUDA {torch.version.cuda.partition('.')[0]}" if torch.version.cuda else "CUDA"
+            lines += [
                 f"Usable wheels installed: {', '.join(installed) or 'none'}.",
                 f"Install a flashinfer-jit-cache {__version__} wheel for {platform.machine()} and "
                 f"{cuda} that covers {gpu}, or let the JIT compile the module.",
             ]
-        )
+        return "\n".join(lines)
 
 
 @functools.cache

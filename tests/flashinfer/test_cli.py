@@ -62,10 +62,17 @@ def test_clear_cache_deletes_only_what_the_jit_built(run):
 def test_self_test_goes_on_after_a_failure_and_reports_it(run, monkeypatch):
     checks = [("wrong", lambda: 1 / 0), ("right", lambda: None)]
     monkeypatch.setattr(cli, "_devices", lambda: [("cuda:0", 0)])
-    monkeypatch.setattr(cli, "_CHECKS", [lambda device: checks])
+    monkeypatch.setattr(cli, "_checks", lambda index: checks)
     output = run("self-test", status=1)
     assert "FAILED wrong: ZeroDivisionError" in output
     assert "1 passed, 1 failed" in output
+
+
+def test_self_test_on_a_gpu_below_the_gemms_checks_the_quantizers(monkeypatch):
+    monkeypatch.setattr(cli, "gpu_of", lambda index: Gpu(7, 5))
+    names = [name for name, _ in cli._checks(0)]
+    assert names
+    assert all("quantize" in name for name in names)
 
 
 @pytest.mark.parametrize(

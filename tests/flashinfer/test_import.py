@@ -4,6 +4,7 @@ import gc
 import subprocess
 import sys
 
+from flashinfer.gemm.modules import MODULES
 from flashinfer.jit import spec
 from flashinfer.runtime import ModuleFunction
 from tests.installation import child_environment
@@ -32,6 +33,6 @@ def test_import_creates_no_context_no_file_and_no_process():
     assert result.returncode == 0, result.stderr
 
 
-def test_every_module_that_an_operator_names_is_in_the_build_graph():
+def test_the_operators_and_the_build_graph_name_the_same_modules():
     named = {each.module for each in gc.get_objects() if type(each) is ModuleFunction}
-    assert {"fp4_quantization", "mxfp8_quantization"} <= named <= spec.modules().keys()
+    assert named | set(MODULES) == spec.modules().keys()

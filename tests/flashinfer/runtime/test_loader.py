@@ -88,6 +88,16 @@ def test_the_error_names_the_gpu_what_is_installed_and_what_to_install(loader, t
         assert part in str(error.value)
 
 
+def test_no_wheel_is_recommended_for_a_gpu_that_no_kernel_is_written_for(loader):
+    with pytest.raises(MissingJITCacheError, match=r"written for 7\.5 and up$"):
+        loader().load(MODULE, Gpu(7, 0))
+
+
+def test_a_module_outside_the_build_graph_is_refused_even_if_a_wheel_holds_it(loader, tmp_path):
+    with pytest.raises(ValueError, match="not 'stray'"):
+        loader(provider(tmp_path, "a", "sm_90a", module="stray")).choose("stray", HOPPER)
+
+
 def test_the_jit_comes_after_ptx_and_only_then(loader, tmp_path, monkeypatch):
     monkeypatch.setenv("FLASHINFER_DISABLE_JIT", "0")
     install_toolkit(monkeypatch, tmp_path / "cuda")

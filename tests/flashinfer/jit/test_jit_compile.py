@@ -1,0 +1,33 @@
+"""The JIT with real compilers: a module builds, loads and answers."""
+
+import dataclasses
+import shutil
+
+import pytest
+import torch
+import tvm_ffi
+
+from cuda_rules.arch import Gpu
+from flashinfer.jit import JITError, spec
+from flashinfer.jit.build import Build
+from flashinfer.jit.toolchain import find_toolchain
+
+
+def test_builds_from_and_into_folders_with_awkward_names(tmp_path, monkeypatch):
+    try:
+        toolchain = find_toolchain()
+    except JITError as error:
+        pytest.skip(str(error))
+    folder = tmp_path / "my $HOME, it's `here`"
+    monkeypatch.setenv("FLASHINFER_WORKSPACE_BASE", str(folder))
+    monkeypatch.delenv("FLASHINFER_CUDA_ARCH_LIST", raising=False)
+    module = spec.modules()["mxfp8_quantization"]
+    for name in module.files:  # Only the files that the cache key covers.
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(module.root / name, folder / name)
+
+    library = Build(dataclasses.replace(module, root=folder), Gpu(9, 0), toolchain).run()
+
+    x = torch.zeros(1, 32)
+    with pytest.raises(ValueError, match="input must be a CUDA tensor"):
+        tvm_ffi.load_module(library).mxfp8_quantize(x, x, x, 0, False)

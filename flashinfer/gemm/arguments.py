@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from cuda_rules import arch
+from flashinfer.gemm import call
 from flashinfer.gemm.modules import PORTABLE
 from flashinfer.jit import spec
 from flashinfer.utils import BackendSupportedError
@@ -65,22 +66,28 @@ def shape_of(name: str, tensor: Tensor, rank: int) -> torch.Size:
     return shape
 
 
-def output(
-    a: Tensor,
-    shape: tuple[int, ...],
-    out: Tensor | None,
-    dtype: torch.dtype | None,
-    dtype_name: str = "out_dtype",
-) -> Tensor:
-    """Returns ``out`` or a new tensor beside ``a``. A ``dtype`` of None accepts any ``out``."""
+def _result_shape(a: Tensor, b: Tensor, options: int) -> tuple[int, ...]:
+    operator = options & call.OPERATOR_MASK
+    if operator == call.BMM_FP8:
+        return *shape_of("A", a, 3)[:2], shape_of("B", b, 3)[2]
+    m = shape_of("a", a, 2)[0]
+    if operator == call.MM_BF16_FP4:
+        return m, shape_of("b", b, 3)[0] * call.PACKED_TILE_ROWS
+    if operator == call.MM_FP8 and options & call.SHUFFLED:
+        return m, shape_of("b", b, 3)[1]
+    return m, shape_of("b", b, 2)[0 if operator in (call.MM_FP8, call.GROUPWISE) else 1]
+
+
+def output(a: Tensor, b: Tensor, out: Tensor | None, dtype: torch.dtype, options: int) -> Tensor:
+    """Returns ``out``, or a new tensor beside ``a`` for the result of a call."""
+    shape = _result_shape(a, b, options)
+    dtype_name = "dtype" if options & call.OPERATOR_MASK == call.BMM_FP8 else "out_dtype"
     if out is None:
-        if dtype is None:
-            dtype = torch.bfloat16
-        elif dtype not in _OUT_DTYPES:
+        if dtype not in _OUT_DTYPES:
             raise ValueError(f"{dtype_name} must be torch.bfloat16 or torch.float16, not {dtype!r}")
-        return a.new_empty(*shape, dtype=dtype)  # PyTorch parses a tuple more slowly.
+        return a.new_empty(shape, dtype=dtype)
     if not isinstance(out, Tensor):
         raise ValueError(f"out must be a tensor, not {type(out).__name__}")
-    if dtype is not None and out.dtype != dtype:
+    if out.dtype != dtype:
         raise ValueError(f"out is {out.dtype} but {dtype_name} is {dtype!r}")
     return out

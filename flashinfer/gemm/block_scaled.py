@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from flashinfer.gemm import call
-from flashinfer.gemm.arguments import operator, output, shape_of, unknown_backend
-from flashinfer.gemm.dispatch import launch
+from flashinfer.gemm.arguments import operator, unknown_backend
+from flashinfer.gemm.dispatch import multiply
 
 # Each backend's name stands for the layout of the weights that FlashInfer's kernels take.
 _FP4_BACKENDS = {
@@ -56,10 +56,8 @@ def mm_fp4(
         options |= call.A_SCALE_8X4
     if batch_invariant:
         options |= call.BATCH_INVARIANT
-    shape = shape_of("a", a, 2)[0], shape_of("b", b, 2)[1]
-    out = output(a, shape, out, out_dtype if out is None else None)
-    launch(a, b, a_descale, b_descale, alpha, None, out, options)
-    return out
+    dtype = getattr(out, "dtype", out_dtype)
+    return multiply(a, b, a_descale, b_descale, alpha, None, out, dtype, options)
 
 
 @operator(_MXFP8_BACKENDS)
@@ -90,6 +88,4 @@ def mm_mxfp8(
         options |= call.A_SCALE_8X4
     if batch_invariant:
         options |= call.BATCH_INVARIANT
-    out = output(a, (shape_of("a", a, 2)[0], shape_of("b", b, 2)[1]), out, out_dtype)
-    launch(a, b, a_descale, b_descale, None, None, out, options)
-    return out
+    return multiply(a, b, a_descale, b_descale, None, None, out, out_dtype, options)

@@ -17,6 +17,10 @@ PDL = 1 << 8
 A_SCALE_PER_128_ROWS = 1 << 9
 B_SCALE_PER_128_ROWS = 1 << 10
 
+# A tile of csrc/gemm/pack_weights.h.
+PACKED_TILE_ROWS = 16
+PACKED_TILE_COLUMNS = 64
+
 
 class Call(NamedTuple):
     """An operator's tensors as its caller passed them. The binding checks them."""

@@ -9,8 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import _len_torch_dispatch_stack
+from torch.compiler import is_dynamo_compiling
 
 from flashinfer.gemm import tuning
+from flashinfer.gemm.arguments import output
 from flashinfer.gemm.call import BMM_FP8, PDL, Call
 from flashinfer.gemm.tactics import Catalog, Launcher, Offer, catalog_of
 from flashinfer.runtime import custom_op
@@ -35,7 +38,8 @@ class Scope:
     pdl: bool = True
     records: list[Record] | None = None
     settings: tuning.Settings = field(default_factory=tuning.Settings)
-    launchers: dict[Any, tuple[Launcher, ...]] = field(default_factory=dict)
+    # For calls of given shapes, the shape of the result and a launcher for each kind of them.
+    bound: dict[Any, tuple[tuple[int, ...], tuple[Launcher, ...]]] = field(default_factory=dict)
 
 
 _DEFAULT_SCOPE = Scope()
@@ -48,8 +52,37 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
+def multiply(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor | None,
+    b_scale: Tensor | None,
+    alpha: Tensor | None,
+    bias: Tensor | None,
+    out: Tensor | None,
+    dtype: torch.dtype,
+    options: int,
+) -> Tensor:
+    """Runs a `Call` on the current stream of its device, into a new tensor if ``out`` is None."""
+    # A repeated eager call ends in this branch, where each Python call would add 2% to its time.
+    # The key only narrows the search: a launcher checks every argument, and declines other kinds.
+    if not (is_dynamo_compiling() or _len_torch_dispatch_stack()):
+        try:
+            shape, launchers = _thread.scope.bound[options, dtype, a.get_device(), a.shape, b.shape]
+        except (AttributeError, KeyError, TypeError):
+            pass
+        else:
+            result = a.new_empty(*shape, dtype=dtype) if out is None else out
+            for launcher in launchers:
+                if launcher(a, b, a_scale, b_scale, alpha, bias, result, options):
+                    return result
+    result = output(a, b, out, dtype, options)
+    _launch(a, b, a_scale, b_scale, alpha, bias, result, options)
+    return result
+
+
 @custom_op("gemm", mutates=("out",))
-def launch(
+def _launch(
     a: Tensor,
     b: Tensor,
     a_scale: Tensor | None,
@@ -59,16 +92,20 @@ def launch(
     out: Tensor,
     options: int,
 ) -> None:
-    """Runs a `Call` on the current stream of its device."""
-    # The key only narrows the search. A launcher checks all arguments, and declines other kinds.
-    key = options, a.get_device(), a.shape, b.shape
-    for launcher in _thread.scope.launchers.get(key, ()):
+    bound = _thread.scope.bound
+    key = options, out.dtype, a.get_device(), a.shape, b.shape
+    _, launchers = bound.get(key, ((), ()))
+    for launcher in launchers:
         if launcher(a, b, a_scale, b_scale, alpha, bias, out, options):
             return
-    _launch_new_kind(key, Call(a, b, a_scale, b_scale, alpha, bias, out, options))
+    if new := _launch_new_kind(Call(a, b, a_scale, b_scale, alpha, bias, out, options)):
+        if len(bound) >= _MAX_KEYS:
+            bound.clear()
+        bound[key] = tuple(out.shape), (new, *launchers)[:_MAX_KINDS_PER_KEY]
 
 
-def _launch_new_kind(key: Any, call: Call) -> None:
+def _launch_new_kind(call: Call) -> Launcher | None:
+    """Chooses a tactic and launches it. Returns the launcher if later calls may use it."""
     if not call.a.is_cuda:
         raise ValueError(f"{'A' if call.operator == BMM_FP8 else 'a'} must be a CUDA tensor")
     scope = _thread.scope
@@ -78,7 +115,7 @@ def _launch_new_kind(key: Any, call: Call) -> None:
         catalog = catalog_of(call.a.device)
         offer = _choose(scope, catalog, call)
         if offer is None:
-            return
+            return None
         if scope.records is not None:
             offered = {each.tactic.name: each.workspace_bytes for each in catalog.offers(call)}
             scope.records.append(Record(offer.tactic.name, offered))
@@ -86,10 +123,8 @@ def _launch_new_kind(key: Any, call: Call) -> None:
         launcher(*call)
         # A capture can neither compare nor time kernels, so its choice must not outlive it.
         if scope.records is not None or torch.cuda.is_current_stream_capturing():
-            return
-    if len(scope.launchers) >= _MAX_KEYS:
-        scope.launchers.clear()
-    scope.launchers[key] = (launcher, *scope.launchers.get(key, ()))[:_MAX_KINDS_PER_KEY]
+            return None
+    return launcher
 
 
 def _choose(scope: Scope, catalog: Catalog, call: Call) -> Offer | None:
@@ -115,15 +150,15 @@ def current_settings() -> tuning.Settings:
 
 def forget_launchers() -> None:
     """Makes the next calls choose again, once tuning results have changed."""
-    _DEFAULT_SCOPE.launchers.clear()
-    _thread.scope.launchers.clear()
+    _DEFAULT_SCOPE.bound.clear()
+    _thread.scope.bound.clear()
 
 
 @contextlib.contextmanager
 def scoped(**changes: Any) -> Iterator[None]:
     """Changes fields of this thread's `Scope` for a while."""
     outer = _thread.scope
-    _thread.scope = dataclasses.replace(outer, launchers={}, **changes)
+    _thread.scope = dataclasses.replace(outer, bound={}, **changes)
     try:
         yield
     finally:

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from flashinfer.gemm import call
-from flashinfer.gemm.arguments import operator, output, shape_of, unknown_backend
-from flashinfer.gemm.dispatch import launch
+from flashinfer.gemm.arguments import operator, shape_of, unknown_backend
+from flashinfer.gemm.dispatch import multiply
 
 _MM_BACKENDS = (
     "trtllm_low_latency",
@@ -19,6 +19,8 @@ _MM_BACKENDS = (
 _BMM_BACKENDS = ("cublas", "auto", "cudnn", "cutlass", "cute-dsl")
 _GROUPWISE_BACKENDS = ("cutlass", "auto", "trtllm", "cutile", "cute-dsl", "specialized")
 
+_MM_PLAIN = call.MM_FP8 | call.PDL
+_MM_PREPARED = _MM_PLAIN | call.SHUFFLED
 _GRANULARITIES = {
     (1, 128, 128): call.B_SCALE_PER_128_ROWS,
     (128, 128, 128): call.A_SCALE_PER_128_ROWS | call.B_SCALE_PER_128_ROWS,
@@ -43,21 +45,18 @@ def mm_fp8(
     ``b`` is ``prepare_low_latency_gemm_weights(w)`` for the default backend, either form for
     ``"auto"``, and ``w`` for the others. ``alpha`` is one float32 on the device.
     """
-    m = shape_of("a", a, 2)[0]
-    if backend == "trtllm_low_latency" or (backend == "auto" and getattr(b, "ndim", 2) == 3):
+    if backend == "trtllm_low_latency":
         if getattr(b, "ndim", 3) == 2:
             raise ValueError(
                 "b must come from prepare_low_latency_gemm_weights for "
                 "backend='trtllm_low_latency'; backend='auto' takes a plain [N, K] weight"
             )
-        n, options = shape_of("b", b, 3)[1], call.MM_FP8 | call.PDL | call.SHUFFLED
+        options = _MM_PREPARED
     elif backend in _MM_BACKENDS:
-        n, options = shape_of("b", b, 2)[0], call.MM_FP8 | call.PDL
+        options = _MM_PREPARED if backend == "auto" and getattr(b, "ndim", 2) == 3 else _MM_PLAIN
     else:
         raise unknown_backend(backend, _MM_BACKENDS)
-    out = output(a, (m, n), out, out_dtype)
-    launch(a, b, None, None, alpha, None, out, options)
-    return out
+    return multiply(a, b, None, None, alpha, None, out, out_dtype, options)
 
 
 @operator(_BMM_BACKENDS)
@@ -81,11 +80,8 @@ def bmm_fp8(
     """
     if backend not in _BMM_BACKENDS:
         raise unknown_backend(backend, _BMM_BACKENDS)
-    batch, m, _ = shape_of("A", A, 3)
-    out = output(A, (batch, m, shape_of("B", B, 3)[2]), out, dtype, "dtype")
     options = call.BMM_FP8 | call.PDL | (call.BATCH_INVARIANT if batch_invariant else 0)
-    launch(A, B, A_scale, B_scale, None, bias, out, options)
-    return out
+    return multiply(A, B, A_scale, B_scale, None, bias, out, dtype, options)
 
 
 def _trtllm_scale_options(a_scale: Tensor, b_scale: Tensor, groups: int) -> int:
@@ -128,19 +124,17 @@ def gemm_fp8_nt_groupwise(
             f"scale_granularity_mnk must be one of {list(_GRANULARITIES)}, "
             f"not {scale_granularity_mnk!r}"
         )
-    m, k = shape_of("a", a, 2)
     if backend == "trtllm":
         if scale_major_mode not in (None, "MN"):
             raise ValueError(
                 f"scale_major_mode must be None or 'MN' for backend='trtllm', which has a layout "
                 f"of its own, not {scale_major_mode!r}"
             )
-        options |= _trtllm_scale_options(a_scale, b_scale, k // 128)
+        options |= _trtllm_scale_options(a_scale, b_scale, shape_of("a", a, 2)[1] // 128)
     elif scale_major_mode == "MN":
         options |= call.A_SCALE_TRANSPOSED | call.B_SCALE_TRANSPOSED
     elif scale_major_mode != "K" and (scale_major_mode, backend) != (None, "cutile"):
         raise ValueError(f"scale_major_mode must be 'K' or 'MN', not {scale_major_mode!r}")
     options |= call.GROUPWISE | call.PDL | (call.BATCH_INVARIANT if batch_invariant else 0)
-    out = output(a, (m, shape_of("b", b, 2)[0]), out, out_dtype if out is None else None)
-    launch(a, b, a_scale, b_scale, None, None, out, options)
-    return out
+    dtype = getattr(out, "dtype", out_dtype or torch.bfloat16)
+    return multiply(a, b, a_scale, b_scale, None, None, out, dtype, options)

@@ -4,11 +4,10 @@ import torch
 from torch import Tensor
 
 from flashinfer.gemm import call
-from flashinfer.gemm.arguments import operator, output, shape_of
-from flashinfer.gemm.dispatch import launch
+from flashinfer.gemm.arguments import operator
+from flashinfer.gemm.dispatch import multiply
 from flashinfer.gemm.weights import (
     BF16_FP4_BACKENDS,
-    TILE_ROWS,
     check_bf16_fp4_options,
     prepare_bf16_fp4_weights,
 )
@@ -34,12 +33,10 @@ def mm_bf16_fp4(
     ``backend="cute-dsl-native"`` they may also be unprepared, and are then prepared on every call.
     """
     check_bf16_fp4_options(backend, block_size)
-    m = shape_of("a", a, 2)[0]
     if getattr(b, "ndim", 3) == 2:
         if backend != "cute-dsl-native":
             raise ValueError(f"b must come from prepare_bf16_fp4_weights for backend={backend!r}")
         b, b_descale, alpha = prepare_bf16_fp4_weights(b, b_descale, alpha, backend=backend)
-    out = output(a, (m, shape_of("b", b, 3)[0] * TILE_ROWS), out, out_dtype)
     options = call.MM_BF16_FP4 | (call.PDL if enable_pdl or enable_pdl is None else 0)
-    launch(a, b, None, b_descale, alpha, None, out, options)
-    return out
+    dtype = out_dtype or getattr(out, "dtype", torch.bfloat16)
+    return multiply(a, b, None, b_descale, alpha, None, out, dtype, options)

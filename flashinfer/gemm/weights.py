@@ -4,14 +4,11 @@ import torch
 from torch import Tensor
 
 from flashinfer.gemm.arguments import shape_of, unknown_backend
+from flashinfer.gemm.call import PACKED_TILE_COLUMNS, PACKED_TILE_ROWS
 from flashinfer.gemm.modules import PORTABLE
 from flashinfer.runtime import ModuleFunction, custom_op
 
 BF16_FP4_BACKENDS = ("cudnn", "cute-dsl", "cute-dsl-native", "blackwell-native", "blackwell-tiled")
-
-# A tile of csrc/gemm/pack_weights.h.
-TILE_ROWS = 16
-_TILE_COLUMNS = 64
 
 _PACK = ModuleFunction(PORTABLE, "pack_nvfp4_weights")
 
@@ -71,8 +68,9 @@ def prepare_bf16_fp4_weights(
         raise ValueError("b must be a CUDA tensor")
     if not isinstance(b_descale, Tensor):
         raise ValueError(f"b_descale must be a tensor, not {type(b_descale).__name__}")
-    tiles = n // TILE_ROWS, (2 * half_k + _TILE_COLUMNS - 1) // _TILE_COLUMNS
-    values = b.new_empty((*tiles, TILE_ROWS * _TILE_COLUMNS // 2), dtype=torch.uint8)
-    scales = b.new_empty((*tiles, TILE_ROWS * _TILE_COLUMNS // 16), dtype=torch.uint8)
+    tiles = n // PACKED_TILE_ROWS, (2 * half_k + PACKED_TILE_COLUMNS - 1) // PACKED_TILE_COLUMNS
+    per_tile = PACKED_TILE_ROWS * PACKED_TILE_COLUMNS
+    values = b.new_empty((*tiles, per_tile // 2), dtype=torch.uint8)
+    scales = b.new_empty((*tiles, per_tile // 16), dtype=torch.uint8)
     _pack(b.contiguous(), b_descale, values, scales)
     return values, scales, alpha

@@ -29,6 +29,10 @@ def _dequantize(
     scale_type = torch.float8_e8m0fnu if ue8m0 else torch.float8_e4m3fn
     if scales.dtype not in (torch.uint8, scale_type):
         raise ValueError(f"{names[1]} must be uint8 or {scale_type}, not {scales.dtype}")
+    # The transposed results of a column-major input could have the right sizes and decode wrongly.
+    for name, tensor in zip(names, (values, scales), strict=True):
+        if tensor.ndim > 1 and tensor.stride(-1) != 1 and not tensor.is_contiguous():
+            raise ValueError(f"{name} must have contiguous rows; transpose it back if it is a .T")
     rows, blocks = values.shape[0], values.shape[1] * 2 // block_size
     height, width = padded_scale_shape(layout, rows, blocks)
     if scales.numel() != height * width:

@@ -4,8 +4,7 @@ import torch
 
 from flashinfer.tllm_enums import SfLayout
 
-_TILE_ROWS = (128, 8)  # By SfLayout.
-_LINEAR = int(SfLayout.layout_linear)
+_128X4, _8X4, _LINEAR = map(int, SfLayout)  # Plain integers are cheaper to look up and to trace.
 _WORDS = {1: torch.int32, 2: torch.int64}  # Hold four scales of that many bytes.
 _SCALE_TYPES = (torch.uint8, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e8m0fnu)
 
@@ -14,16 +13,16 @@ def padded_scale_shape(layout: int, rows: int, cols: int) -> tuple[int, int]:
     """Returns the rows and columns that a layout stores for ``rows`` x ``cols`` scales."""
     if layout == _LINEAR:
         return rows, cols
-    tile = _TILE_ROWS[layout]
+    tile = 128 if layout == _128X4 else 8
     return (rows + tile - 1) // tile * tile, (cols + 3) // 4 * 4
 
 
 def linear_scales(scales: torch.Tensor, layout: int, rows: int, cols: int) -> torch.Tensor:
     """Returns the ``[rows, cols]`` scales that a buffer holds in a layout."""
     height, width = padded_scale_shape(layout, rows, cols)
-    if layout == SfLayout.layout_128x4:
+    if layout == _128X4:
         scales = scales.reshape(height // 128, width // 4, 32, 4, 4).transpose(1, 3)
-    elif layout == SfLayout.layout_8x4:
+    elif layout == _8X4:
         scales = scales.reshape(height // 8, width // 4, 8, 4).transpose(1, 2)
     return scales.reshape(height, width)[:rows, :cols]
 
@@ -42,7 +41,7 @@ def block_scale_interleave(
             f"not a {unswizzled_sf.ndim}-D one of {dtype}"
         )
     *batch, rows, cols = unswizzled_sf.shape
-    height, width = padded_scale_shape(SfLayout.layout_128x4, rows, cols)
+    height, width = padded_scale_shape(_128X4, rows, cols)
     tiles = (batch[0] if batch else 1) * height // 128
     size = tiles * 128 * width
     if out is not None and (out.dtype, out.device, out.shape) != (dtype, device, (size,)):

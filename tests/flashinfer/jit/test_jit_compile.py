@@ -1,4 +1,4 @@
-"""The JIT with real compilers: a module builds, loads and answers."""
+"""The JIT with the pinned compilers: a module builds, loads and answers."""
 
 import dataclasses
 import shutil
@@ -8,16 +8,15 @@ import torch
 import tvm_ffi
 
 from cuda_rules.arch import Gpu
-from flashinfer.jit import JITError, spec
+from flashinfer.jit import spec
 from flashinfer.jit.build import Build
 from flashinfer.jit.toolchain import find_toolchain
+from tests import tools
 
 
 def test_builds_from_and_into_folders_with_awkward_names(tmp_path, monkeypatch):
-    try:
-        toolchain = find_toolchain()
-    except JITError as error:
-        pytest.skip(str(error))
+    monkeypatch.setenv("CUDA_HOME", str(tools.path("NVCC").resolve().parents[1]))
+    monkeypatch.setenv("CXX", str(tools.path("CXX").resolve()))
     folder = tmp_path / "my $HOME, it's `here`"
     monkeypatch.setenv("FLASHINFER_WORKSPACE_BASE", str(folder))
     monkeypatch.delenv("FLASHINFER_CUDA_ARCH_LIST", raising=False)
@@ -26,7 +25,7 @@ def test_builds_from_and_into_folders_with_awkward_names(tmp_path, monkeypatch):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(module.root / name, folder / name)
 
-    library = Build(dataclasses.replace(module, root=folder), Gpu(9, 0), toolchain).run()
+    library = Build(dataclasses.replace(module, root=folder), Gpu(9, 0), find_toolchain()).run()
 
     x = torch.zeros(1, 32)
     with pytest.raises(ValueError, match="input must be a CUDA tensor"):

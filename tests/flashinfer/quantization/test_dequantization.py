@@ -52,6 +52,8 @@ def test_mxfp4_has_no_global_scale_and_reads_byte_zero_as_zero(rows, blocks, lay
         (lambda q, s: mxfp4_dequantize(q[:, :8], s), "a_fp4"),
         (lambda q, s: mxfp4_dequantize(q, s, SfLayout.layout_linear), "a_sf"),
         (lambda q, s: mxfp4_dequantize(q, s.view(torch.float8_e4m3fn)), "a_sf"),
+        (lambda q, s: mxfp4_dequantize(q, s.view(128, 4).T), "a_sf"),
+        (lambda q, s: mxfp4_dequantize(q.T.contiguous().T, s), "a_fp4"),
         (lambda q, s: mxfp4_dequantize(q, s, 3), "sfLayout"),
         (lambda q, s: e2m1_and_ufp8sf_scale_to_float(q, s, torch.ones(2)), "global_scale_tensor"),
         (lambda q, s: e2m1_and_ufp8sf_scale_to_float(q, s, sf_vec_size=8), "sf_vec_size"),

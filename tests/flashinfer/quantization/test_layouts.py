@@ -51,6 +51,16 @@ def test_shuffles():
     np.testing.assert_array_equal(scales, reference.lay_out(expected, 0))
 
 
+def test_the_helpers_compile_as_one_graph():
+    def helpers(values, scales):
+        shuffled = flashinfer.shuffle_matrix_a(values, 128)
+        return flashinfer.mxfp4_dequantize(shuffled, flashinfer.shuffle_matrix_sf_a(scales, 128))
+
+    tensors = random_bytes(64, 48), random_bytes(64, 3)
+    compiled = torch.compile(helpers, fullgraph=True, backend="aot_eager")
+    assert torch.equal(compiled(*tensors), helpers(*tensors))
+
+
 def test_a_smaller_epilogue_tile_shuffles_in_groups_of_16():
     order = flashinfer.shuffle_matrix_a(torch.arange(16)[:, None], 64).flatten()
     assert order.tolist() == [*range(0, 16, 2), *range(1, 16, 2)]

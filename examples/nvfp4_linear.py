@@ -1,0 +1,56 @@
+"""Takes a linear layer from bf16 to NVFP4, and runs it on any GPU from Ampere up."""
+
+import torch
+from torch import Tensor, nn
+
+import flashinfer
+
+# The largest e4m3 block scale times the largest e2m1 value.
+NVFP4_RANGE = 448 * 6
+
+
+def global_scale(x: Tensor) -> Tensor:
+    """Returns the factor that stretches a tensor over all that NVFP4 can hold."""
+    return NVFP4_RANGE / x.abs().amax().float().clamp(min=1e-12)
+
+
+class Nvfp4Linear(nn.Module):
+    """An ``nn.Linear`` whose weight takes 4.5 bits a value, and that quantizes its input too."""
+
+    values: Tensor
+    scales: Tensor
+    weight_scale: Tensor
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        weight = layer.weight.detach()
+        self.register_buffer("weight_scale", global_scale(weight))
+        values, scales = flashinfer.nvfp4_quantize(weight, self.weight_scale)
+        self.register_buffer("values", values)
+        self.register_buffer("scales", scales)
+        self.bias = layer.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        input_scale = global_scale(x)
+        values, scales = flashinfer.nvfp4_quantize(x.reshape(-1, x.shape[-1]), input_scale)
+        alpha = 1 / (input_scale * self.weight_scale)
+        y = flashinfer.mm_fp4(values, self.values.T, scales, self.scales.T, alpha, x.dtype)
+        y = y.view(*x.shape[:-1], -1)
+        return y if self.bias is None else y + self.bias
+
+
+@torch.no_grad()
+def main() -> None:
+    torch.manual_seed(0)
+    layer = nn.Linear(4096, 11008, device="cuda", dtype=torch.bfloat16)
+    quantized = Nvfp4Linear(layer)
+    x = torch.randn(2, 8, 4096, device="cuda", dtype=torch.bfloat16)
+
+    expected, actual = layer(x).float(), quantized(x).float()
+    size = sum(buffer.nbytes for buffer in quantized.buffers())
+    print(f"weight: {layer.weight.nbytes / 1e6:.1f} MB in bf16, {size / 1e6:.1f} MB in NVFP4")
+    print(f"relative error of the output: {(actual - expected).norm() / expected.norm():.3f}")
+
+
+if __name__ == "__main__":
+    main()

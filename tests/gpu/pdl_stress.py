@@ -1,0 +1,74 @@
+"""Chains of quantizers and GEMMs on several streams, with and without PDL.
+
+None of PyTorch's own kernels runs here, since under CUDA_FORCE_PTX_JIT=1 it may have no PTX that
+the GPU can compile. As a program, this exits with the number of rounds that differ.
+"""
+
+import contextlib
+import sys
+
+import torch
+
+import flashinfer
+from flashinfer.gemm import disable_pdl
+
+WIDTH, RESULT_WIDTH = 4096, 128
+ROWS_OF_EACH_STREAM = (4, 16, 80)
+INPUTS = 7
+
+
+class Chain:
+    def __init__(self):
+        self.generator = torch.Generator().manual_seed(0)
+        self.scale, self.alpha = torch.tensor([64.0]).cuda(), torch.tensor([2.0**-18]).cuda()
+        wide, narrow = self.random(WIDTH), self.random(RESULT_WIDTH)
+        self.first = flashinfer.nvfp4_quantize(wide, self.scale)
+        self.second = flashinfer.prepare_bf16_fp4_weights(*self.first, self.alpha, backend="cudnn")
+        self.third = flashinfer.mxfp8_quantize(narrow)
+
+    def random(self, *rows):
+        return torch.randn(*rows, WIDTH, generator=self.generator).bfloat16().cuda()
+
+    def run(self, x, out, pdl):
+        """The allocator hands each round the buffers of the last, which hold other values."""
+        values, scales = flashinfer.nvfp4_quantize(x, self.scale, enable_pdl=pdl)
+        x = flashinfer.mm_fp4(values, self.first[0].T, scales, self.first[1].T, self.alpha)
+        x = flashinfer.mm_bf16_fp4(x, *self.second, backend="cudnn")
+        values, scales = flashinfer.mxfp8_quantize(x, enable_pdl=pdl)
+        flashinfer.mm_mxfp8(values, self.third[0].T, scales, self.third[1], out)
+
+
+def differing_rounds(rounds=1000):
+    """Counts the rounds, of `rounds` on each stream, whose bits PDL changes."""
+    chain = Chain()
+    inputs = [chain.random(INPUTS, m) for m in ROWS_OF_EACH_STREAM]
+    streams = [torch.cuda.Stream() for _ in inputs]
+    ballast = chain.random(2 * WIDTH)
+
+    def run(count, pdl):
+        outs = [x.new_empty(count, x.shape[1], RESULT_WIDTH) for x in inputs]
+        torch.cuda.synchronize()
+        with contextlib.nullcontext() if pdl else disable_pdl():
+            for start in range(0, count, 50):
+                for stream, x, out in zip(streams, inputs, outs, strict=True):
+                    with torch.cuda.stream(stream):
+                        # Kernels overlap only while the host is ahead of the GPU.
+                        for _ in range(8):
+                            flashinfer.mm_bf16_fp4(ballast, *chain.second, backend="cudnn")
+                        for index in range(start, min(start + 50, count)):
+                            chain.run(x[index % INPUTS], out[index], pdl)
+        torch.cuda.synchronize()
+        return [out.cpu() for out in outs]
+
+    differing = 0
+    for expected, actual in zip(run(INPUTS, False), run(rounds, True), strict=True):
+        assert expected.isfinite().all()
+        assert not torch.equal(expected[0], expected[1])
+        differing += int(
+            (actual != expected[torch.arange(rounds) % INPUTS]).flatten(1).any(1).sum()
+        )
+    return differing
+
+
+if __name__ == "__main__":
+    sys.exit(min(differing_rounds(), 255))

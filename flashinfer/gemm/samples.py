@@ -11,9 +11,9 @@ from flashinfer.gemm.call import Call
 from flashinfer.gemm.weights import prepare_bf16_fp4_weights, prepare_low_latency_gemm_weights
 from flashinfer.utils import round_up
 
-# No M fills a tile, N ends in the middle of one, and K goes round the deepest pipeline.
+# M, N and K all end inside a tile, and K goes round the deepest pipeline.
 _ROWS = (5, 300)
-_N, _K = 384, 2304
+_N, _K = 384, 2176
 
 # Two correct kernels can differ by one step of bf16, which is at most 2^-7 of the largest value.
 _TOLERANCE = 0.01
@@ -49,7 +49,7 @@ def mismatch(actual: Tensor, expected: Tensor) -> str | None:
 def _swizzle(scales: Tensor, tile: int) -> Tensor:
     rows, columns = scales.shape
     padding = 0, round_up(columns, 4) - columns, 0, round_up(rows, tile) - rows
-    padded = torch.nn.functional.pad(scales, padding)
+    padded = torch.nn.functional.pad(scales, padding, value=0xFF)  # NaN, which must not spread.
     parts = (4, 32) if tile == 128 else (1, 8)
     return padded.view(len(padded) // tile, *parts, -1, 4).permute(0, 3, 2, 1, 4).flatten()
 

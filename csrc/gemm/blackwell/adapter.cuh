@@ -1,0 +1,163 @@
+// Makes a tactic of a CUTLASS kernel.
+#pragma once
+
+#include "csrc/common/launch.cuh"
+#include "csrc/gemm/blackwell/epilogue.cuh"
+#include "csrc/gemm/blackwell/group_scales.h"
+#include "csrc/gemm/blackwell/support.h"
+#include "cutlass/gemm/collective/collective_builder.hpp"
+#include "cutlass/gemm/kernel/gemm_universal.hpp"
+
+namespace flashinfer::gemm::blackwell {
+
+using RowMajor = cutlass::layout::RowMajor;
+using ColumnMajor = cutlass::layout::ColumnMajor;
+
+// How CUTLASS spells each format.
+template <typename ValueType>
+struct BlockScaled {
+  using Value = ValueType;
+  using OpClass = cutlass::arch::OpClassBlockScaledTensorOp;
+  using LayoutA = RowMajor;
+  using LayoutB = ColumnMajor;
+};
+
+template <Format>
+struct Types;
+
+template <>
+struct Types<Format::kNvfp4> : BlockScaled<cutlass::float_e2m1_t> {
+  using Element = cutlass::nv_float4_t<Value>;
+};
+
+template <>
+struct Types<Format::kMxfp4> : BlockScaled<cutlass::float_e2m1_t> {
+  using Element = cutlass::mx_float4_t<Value>;
+};
+
+template <>
+struct Types<Format::kMxfp8> : BlockScaled<cutlass::float_e4m3_t> {
+  using Element = cutlass::mx_float8_t<Value>;
+};
+
+template <>
+struct Types<Format::kFp8> {
+  using Value = cutlass::float_e4m3_t;
+  using Element = Value;
+  using OpClass = cutlass::arch::OpClassTensorOp;
+  using LayoutA = RowMajor;
+  using LayoutB = ColumnMajor;
+};
+
+template <>
+struct Types<Format::kFp8Groupwise> : Types<Format::kFp8> {
+  using LayoutA = cute::tuple<RowMajor, decltype(GroupScaleLayout<1>({}, 0, 0))>;
+  using LayoutB = cute::tuple<ColumnMajor, decltype(GroupScaleLayout<128>({}, 0, 0))>;
+};
+
+// Every thread waits before CUTLASS starts. Its own waits are not enough, since its epilogue warps
+// read alpha without one.
+template <typename Kernel>
+__global__ void __launch_bounds__(Kernel::MaxThreadsPerBlock, Kernel::MinBlocksPerMultiprocessor)
+    cutlass_gemm(const __grid_constant__ typename Kernel::Params params) {
+#ifdef __CUDA_ARCH__  // The host's pass would instantiate the whole kernel, only to drop it.
+  extern __shared__ __align__(1024) char shared[];
+  pdl_wait();
+  pdl_trigger();
+  Kernel{}(params, shared);
+#endif
+}
+
+// `Family` has what the kernels of a family of GPUs share: Arch, Cluster, EpilogueSchedule,
+// kSharedBytes (the most that a block can have there) and kPaddingBytes (shared memory for
+// alignment that CUTLASS overlooks when it counts how many stages fit).
+template <typename Family, Format kFormat, typename Tile, typename Schedule,
+          typename Element = typename Types<kFormat>::Element>
+class Adapter {
+  using T = Types<kFormat>;
+  using Cluster = typename Family::Cluster;
+  static constexpr int kValueBits = cutlass::sizeof_bits<typename T::Value>::value;
+  static constexpr int kAlignment = 128 / kValueBits;
+
+  using Epilogue = typename cutlass::epilogue::collective::CollectiveBuilder<
+      typename Family::Arch, typename T::OpClass, Tile, Cluster,
+      cutlass::epilogue::collective::EpilogueTileAuto, float, float, void, RowMajor, 8, Stored,
+      RowMajor, 8, typename Family::EpilogueSchedule, Fusion>::CollectiveOp;
+  using Mainloop = typename cutlass::gemm::collective::CollectiveBuilder<
+      typename Family::Arch, typename T::OpClass, Element, typename T::LayoutA, kAlignment, Element,
+      typename T::LayoutB, kAlignment, float, Tile, Cluster,
+      cutlass::gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue::SharedStorage) +
+                                                        Family::kPaddingBytes>,
+      Schedule>::CollectiveOp;
+
+ public:
+  // As a class of its own, it keeps CUTLASS's hundreds of template arguments out of the symbol.
+  struct Kernel
+      : cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, Mainloop, Epilogue> {
+  };
+  static_assert(Kernel::SharedStorageSize <= Family::kSharedBytes,
+                "the kernel needs more shared memory than its GPUs have");
+
+  static Tactic tactic(const char* name) {
+    return {name, supports, [](const Problem&, const Device&) { return size_t{0}; }, run};
+  }
+
+ private:
+  // In elements. TMA wants a valid stride also between the batches of a batch of one.
+  static auto stride(const Operand& operand, int64_t rows) {
+    const int64_t batch = operand.batch_stride ? operand.batch_stride : rows * operand.row_stride;
+    return cute::make_stride(operand.row_stride * 8 / kValueBits, cute::_1{},
+                             batch * 8 / kValueBits);
+  }
+
+  static typename Kernel::Arguments arguments(const Problem& p, const Device& device) {
+    typename Kernel::Arguments all{};
+    all.mode = cutlass::gemm::GemmUniversalMode::kGemm;
+    all.problem_shape = {p.m, p.n, p.k, p.batch};
+    all.hw_info.device_id = device.ordinal;
+    all.hw_info.sm_count = device.sm_count;
+
+    auto& mainloop = all.mainloop;
+    mainloop.ptr_A = static_cast<decltype(mainloop.ptr_A)>(p.a.data);
+    mainloop.ptr_B = static_cast<decltype(mainloop.ptr_B)>(p.b.data);
+    mainloop.dA = stride(p.a, p.m);
+    mainloop.dB = stride(p.b, p.n);
+    if constexpr (kFormat != Format::kFp8) {
+      mainloop.ptr_SFA = static_cast<decltype(mainloop.ptr_SFA)>(p.a.scales);
+      mainloop.ptr_SFB = static_cast<decltype(mainloop.ptr_SFB)>(p.b.scales);
+      if constexpr (kFormat == Format::kFp8Groupwise) {
+        mainloop.layout_SFA = GroupScaleLayout<1>(p.a, p.m, p.k);
+        mainloop.layout_SFB = GroupScaleLayout<128>(p.b, p.n, p.k);
+      } else {
+        using Scales = typename Mainloop::Sm1xxBlkScaledConfig;
+        mainloop.layout_SFA = Scales::tile_atom_to_shape_SFA(all.problem_shape);
+        mainloop.layout_SFB = Scales::tile_atom_to_shape_SFB(all.problem_shape);
+      }
+    }
+
+    const int64_t batch_stride = p.batch > 1 ? p.out_batch_stride : p.m * p.out_row_stride;
+    all.epilogue.thread = FusionArguments(p);
+    all.epilogue.ptr_D = static_cast<Stored*>(p.out);
+    all.epilogue.dD = cute::make_stride(p.out_row_stride, cute::_1{}, batch_stride);
+    return all;
+  }
+
+  static bool supports(const Problem& p, const Device& device) {
+    if (!Supports(kFormat, p) || Kernel::SharedStorageSize > device.shared_bytes_per_block) {
+      return false;
+    }
+    const auto all = arguments(p, device);
+    return Kernel::can_implement(all) && Kernel::get_workspace_size(all) == 0;
+  }
+
+  static cudaError_t run(const Problem& p, const Device& device, const LaunchContext& context) {
+    const auto params = Kernel::to_underlying_arguments(arguments(p, device), nullptr);
+    const dim3 cluster(cute::size<0>(Cluster{}), cute::size<1>(Cluster{}));
+    return launch<cutlass_gemm<Kernel>>(
+        {Kernel::get_grid_shape(params), Kernel::get_block_shape(), Kernel::SharedStorageSize,
+         context.stream, context.pdl, cluster},
+        params);
+  }
+};
+
+}  // namespace flashinfer::gemm::blackwell

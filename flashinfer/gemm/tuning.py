@@ -91,11 +91,11 @@ def _measure(catalog: Catalog, call: Call, settings: Settings) -> str | None:
 def _tune(catalog: Catalog, call: Call, settings: Settings, known: Buckets) -> None:
     # Servers tune with one pass at their largest batch, so that pass covers the smaller ones too.
     wanted = [bucket for bucket in settings.buckets if bucket <= call.m]
-    if settings.round_up and call.m not in wanted:
-        wanted = list(settings.buckets[: len(wanted) + 1])
+    if settings.round_up and not any(call.m <= bucket < 2 * call.m for bucket in known):
+        wanted.append(call.m)  # The call has too few rows to time the bucket above it.
     for bucket in wanted:
         if bucket not in known:
-            known[bucket] = _measure(catalog, call.first_rows(min(bucket, call.m)), settings)
+            known[bucket] = _measure(catalog, call.first_rows(bucket), settings)
 
 
 def _nearest(known: Buckets, m: int, round_up: bool) -> str | None:

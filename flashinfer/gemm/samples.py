@@ -9,6 +9,7 @@ from torch import Tensor
 from flashinfer.gemm import call
 from flashinfer.gemm.call import Call
 from flashinfer.gemm.weights import prepare_bf16_fp4_weights, prepare_low_latency_gemm_weights
+from flashinfer.quantization import shuffle_matrix_a
 from flashinfer.utils import round_up
 
 # M, N and K all end inside a tile, and K goes round the deepest pipeline.
@@ -52,10 +53,6 @@ def _swizzle(scales: Tensor, tile: int) -> Tensor:
     padded = torch.nn.functional.pad(scales, padding, value=0xFF)  # NaN, which must not spread.
     parts = (4, 32) if tile == 128 else (1, 8)
     return padded.view(len(padded) // tile, *parts, -1, 4).permute(0, 3, 2, 1, 4).flatten()
-
-
-def _shuffle(matrix: Tensor) -> Tensor:
-    return matrix.view(len(matrix) // 32, 8, 4, -1).transpose(1, 2).reshape(matrix.shape)
 
 
 class _Maker:
@@ -135,8 +132,9 @@ class _Maker:
         scales = _swizzle(a_scale, 128), _swizzle(b_scale, 128)
         yield self.sample(name, operator, *exact, a, b.T, *scales, alpha)
         options = operator | call.SHUFFLED | call.A_SCALE_8X4
-        scales = _swizzle(a_scale, 8), _swizzle(_shuffle(b_scale), 128)
-        yield self.sample(f"shuffled {name}", options, *exact, a, _shuffle(b).T, *scales, alpha)
+        b, b_scale = shuffle_matrix_a(b, 128), shuffle_matrix_a(b_scale, 128)
+        scales = _swizzle(a_scale, 8), _swizzle(b_scale, 128)
+        yield self.sample(f"shuffled {name}", options, *exact, a, b.T, *scales, alpha)
 
     def weight_only(self) -> Iterator[Sample]:
         a = self.fp8(self.m, _K).bfloat16()

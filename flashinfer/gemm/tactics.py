@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from cuda_rules import arch
+from flashinfer import env
 from flashinfer.gemm import modules, samples
 from flashinfer.gemm.call import Call
 from flashinfer.jit import JITError, MissingJITCacheError
@@ -49,10 +50,11 @@ class Catalog:
         self._loader = loader
         self._modules: dict[str, tuple[Callable[..., Any], list[Tactic]]] = {}
         self._agrees: dict[Tactic, bool] = {}
+        untried = not env.flag("FLASHINFER_DISABLE_UNTRIED_KERNELS")
         for name in modules.MODULES:
             if name == modules.PORTABLE:
                 self._load(name)
-            elif loader.choose(name, gpu):
+            elif (untried or name in modules.RUN_ON_HARDWARE) and loader.choose(name, gpu):
                 try:
                     self._load(name)
                 except (JITError, MissingJITCacheError) as error:

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from flashinfer import autotune
-from flashinfer.gemm import force_tactic, record_tactics, tuning
+from flashinfer.gemm import force_tactic, modules, record_tactics, tuning
 from flashinfer.jit import MissingJITCacheError
 from tests.flashinfer.gemm import described
 from tests.flashinfer.gemm.described import WHEEL, multiply
@@ -93,6 +93,13 @@ def test_a_wheel_without_the_native_module_still_serves(host):
     launches = host("12.0", wheel={"gemm_portable": "sm_80 compute_80"})
     multiply()
     assert launches == ["gemm_portable_default"]
+
+
+def test_untried_kernels_can_be_switched_off(host, monkeypatch):
+    host("10.3")
+    monkeypatch.setattr(modules, "RUN_ON_HARDWARE", {"gemm_sm100", "gemm_portable"})
+    monkeypatch.setenv("FLASHINFER_DISABLE_UNTRIED_KERNELS", "1")
+    assert list(offered()) == ["gemm_sm100_default", "gemm_portable_default"]
 
 
 def test_a_gpu_without_the_portable_module_is_named(host):

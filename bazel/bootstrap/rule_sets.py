@@ -55,5 +55,7 @@ def _assemble(packages: Path, folder: Path) -> None:
 
     (folder / "registry").mkdir()
     options = [f"--registry={(folder / 'registry').as_uri()}"]
-    options += [f"--override_module={name}={folder / name}" for name in [*_PACKAGED, *_PLACEHOLDERS]]
+    options += [
+        f"--override_module={name}={folder / name}" for name in [*_PACKAGED, *_PLACEHOLDERS]
+    ]
     (folder / "bazelrc").write_text("".join(f"common {shlex.quote(o)}\n" for o in options))

@@ -1,6 +1,7 @@
 """Writes down, from the build graph, what the JIT needs to compile each module."""
 
 load("@bazel_skylib//lib:shell.bzl", "shell")
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("//cuda_rules:toolchain.bzl", "RELEASE_NVCC_FLAGS")
 
 _CXX_FLAGS = ["-std=c++17", "-O2", "-DNDEBUG", "-fsigned-char"]
@@ -20,7 +21,7 @@ def _is_source(file):
 
 def _unit(target, ctx, label, sources):
     attr = ctx.rule.attr
-    for unknown_to_jit in ["host_copts", "includes", "linkopts"]:
+    for unknown_to_jit in ["host_copts", "host_linkopts", "host_local_defines", "includes", "linkopts", "ptxasopts", "rdc"]:
         if getattr(attr, unknown_to_jit, None):
             fail("%s has %s, which the JIT cannot follow" % (label, unknown_to_jit))
     return {

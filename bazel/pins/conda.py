@@ -10,11 +10,11 @@ import os
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 from bazel.pins.store import FetchError
 
-_SUBDIRS = ["linux-64", "noarch"]
+_SUBDIRS: Final = ("linux-64", "noarch")
 # The oldest glibc and kernel that a build host may have.
 _HOST = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
@@ -45,13 +45,17 @@ def resolve(specs: Sequence[str], *, solve: bool) -> list[str]:
     import rattler
 
     host = [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
         for name, version in _HOST.items()
     ]
 
     async def work(channel: Any, gateway: Any, _config: Any) -> list[Any]:
         if solve:
-            return list(await rattler.solve([channel], specs, gateway, _SUBDIRS, virtual_packages=host))
+            return list(
+                await rattler.solve([channel], specs, gateway, _SUBDIRS, virtual_packages=host)
+            )
         newest = []
         for spec in specs:
             found = await gateway.query([channel], _SUBDIRS, [spec], recursive=False)

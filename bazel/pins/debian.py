@@ -24,7 +24,9 @@ def is_host() -> bool:
 def _mirror() -> str:
     """Returns the mirror from which the host gets its own release."""
     release = platform.freedesktop_os_release().get("VERSION_CODENAME", _SUITE)
-    listing = run(["apt-get", "indextargets", "--no-release-info", "--format=$(RELEASE) $(REPO_URI)"])
+    listing = run(
+        ["apt-get", "indextargets", "--no-release-info", "--format=$(RELEASE) $(REPO_URI)"]
+    )
     for suite, uri in (line.split(maxsplit=1) for line in listing.splitlines()):
         if suite in (release, "oldstable", "stable", "testing", "unstable", "sid"):
             return uri
@@ -37,7 +39,9 @@ def _unpacked(names: Sequence[str]) -> Iterator[dict[str, tuple[str, Path]]]:
     with TemporaryDirectory() as scratch:
         state = Path(scratch)
         (state / "lists/partial").mkdir(parents=True)
-        (state / "sources.list").write_text(f"deb [signed-by={_KEYRING}] {_mirror()} {_SUITE} main\n")
+        (state / "sources.list").write_text(
+            f"deb [signed-by={_KEYRING}] {_mirror()} {_SUITE} main\n"
+        )
         # The host's update hooks would touch the system's own caches.
         (state / "apt.conf").write_text("#clear APT::Update;\n")
         apt = [

@@ -33,7 +33,7 @@ def pip() -> list[str | Path]:
 
 def load_rattler() -> None:
     """Makes the pinned conda client importable."""
-    sys.path.insert(0, str(ensure("rattler")))
+    sys.path.insert(0, str(ensure("rattler") / "site"))
 
 
 def _install(name: str, lock: dict[str, Any], folder: Path) -> None:

@@ -18,8 +18,8 @@ def pytest_test(name, srcs, data = [], deps = [], tools = {}, **kwargs):
         name = name,
         srcs = [main] + srcs,
         main = main,
-        args = ["$(rootpath %s)" % src for src in srcs],
-        data = data + tools.values() + [Label("//:pyproject.toml")],
+        args = ["$(rootpath %s)" % src for src in srcs if not src.endswith("conftest.py")],
+        data = {label: None for label in data + tools.values()}.keys() + [Label("//:pyproject.toml")],
         env = {variable: "$(rootpaths %s)" % target for variable, target in tools.items()},
         deps = deps + [Label("@pytest//:packages")],
         **kwargs

@@ -10,6 +10,7 @@ if __name__ == "__main__":
     os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = f"{scratch}/hypothesis"
     options = [
         "-pno:cacheprovider",
+        "--tb=short",
         f"--basetemp={scratch}/pytest",
         f"--junitxml={os.environ['XML_OUTPUT_FILE']}",
         f"-k={os.environ.get('TESTBRIDGE_TEST_ONLY', '')}",

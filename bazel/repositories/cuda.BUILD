@@ -17,9 +17,11 @@ package(default_visibility = ["//visibility:public"])
 filegroup(
     name = "compiler_files",
     srcs = [
+        "cuda/bin/crt/link.stub",
         "cuda/bin/cudafe++",
         "cuda/bin/fatbinary",
         "cuda/bin/nvcc",
+        "cuda/bin/nvlink",
         "cuda/bin/ptxas",
         "cuda/nvvm/bin/cicc",
         "cuda/nvvm/libdevice/libdevice.10.bc",
@@ -33,4 +35,17 @@ cc_library(
         "cuda/include",
         "cuda/include/cccl",
     ],
+)
+
+# For tests and benchmarks that run plain nvcc.
+filegroup(
+    name = "all_files",
+    srcs = glob(
+        [
+            "cuda/bin/**",
+            "cuda/include/**",
+            "cuda/lib/libcudart.so.*",
+        ],
+        allow_empty = True,
+    ) + [":compiler_files"],
 )

@@ -11,7 +11,7 @@ def _bundle_impl(ctx):
     ctx.report_progress("Installing pinned packages")
     result = ctx.execute(
         [python, "-B", "-m", "bazel.pins", "install", ctx.attr.bundle, "--into", ctx.path(".")],
-        working_directory = str(ctx.path(Label("//:MODULE.bazel")).dirname),
+        environment = {"PYTHONPATH": str(ctx.path(Label("//:MODULE.bazel")).dirname)},
         timeout = 3600,
     )
     if result.return_code:
@@ -50,9 +50,10 @@ def _pins_impl(_ctx):
         _declare("gcc_" + cpu, "gcc", cpu = cpu)
         for major in {row.toolkit.split(".")[0]: None for row in MATRIX}:
             _declare("cudart_%s_%s" % (major, cpu), "cudart")
-    for name in ["cuda_binutils", "cutlass", "linters", "pyelftools", "python", "qemu", "tvm_ffi", "tvm_ffi_aarch64"]:
+    for name in ["audit_libraries", "cuda_binutils", "cutlass", "linters", "python", "qemu", "tvm_ffi", "tvm_ffi_aarch64"]:
         _declare(name)
-    _declare("pytest", "packages", top = "site", site = "site")
+    for name in ["buildgrid", "pytest", "rattler", "wheel_checkers"]:
+        _declare(name, "packages", top = "site", site = "site")
     _declare("torch", "packages", top = "lib", site = "lib/python3.12/site-packages")
 
 pins = module_extension(implementation = _pins_impl)

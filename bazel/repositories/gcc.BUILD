@@ -69,6 +69,11 @@ filegroup(
     ],
 )
 
+alias(
+    name = "g++",
+    actual = "bin/%s-g++" % TRIPLE,
+)
+
 # What an emulator needs to run this CPU's programs.
 filegroup(
     name = "runtime_libraries",

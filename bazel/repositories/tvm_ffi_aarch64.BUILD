@@ -5,3 +5,5 @@ cc_import(
     shared_library = "tvm_ffi/lib/libtvm_ffi.so",
     visibility = ["//visibility:public"],
 )
+
+exports_files(["tvm_ffi/lib/libtvm_ffi.so"])

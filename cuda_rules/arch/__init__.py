@@ -114,6 +114,11 @@ def best_image(images: Iterable[Image], gpu: Gpu) -> Image | None:
     return best
 
 
+def images_for(images: Sequence[Image], gpu: Gpu) -> list[Image]:
+    """Keeps the image that a GPU would load, and any PTX built for it."""
+    return list(_model["images_for"](images, gpu))
+
+
 def targets(toolkit: Toolkit) -> list[Arch]:
     """Lists every architecture that a toolkit can compile, in numeric order."""
     return [Arch(*arch) for arch in _model["targets"](toolkit)]

@@ -125,6 +125,11 @@ def best_image(images, gpu):
     usable = sorted([image for image in images if runs_on(image, gpu)], key = preference)
     return usable[-1] if usable else None
 
+def images_for(images, gpu):
+    """Keeps the image that a GPU would load, and any PTX built for it, which serves later GPUs."""
+    best = best_image(images, gpu)
+    return [image for image in images if image == best or (image[1] == PTX and gpu_of(image[0]) == gpu)]
+
 def toolkits_with(arch):
     """Lists the toolkits that can compile an architecture; none if it does not exist.
 
@@ -344,7 +349,16 @@ def plan(listed, toolkit, min_arch = None, archs = []):
     return plan_portable(listed, gpu_of(minimum))
 
 def image_defines(arch):
-    """Returns the macros without which CUTLASS compiles its PDL waits away in this image."""
-    if arch[2] == PLAIN:
+    """Returns the macros without which CUTLASS compiles its PDL waits away in this image.
+
+    Args:
+        arch: The image's architecture.
+
+    Returns:
+        The documented switch for an `a` or `f` target and, because CUTLASS ignores that on targets
+        it does not list, such as 11.0, also the macro that the switch would set.
+    """
+    if gpu_of(arch) < (9, 0):
         return []
-    return ["CUTLASS_ENABLE_GDC_FOR_SM90=1" if arch[0] == 9 else "CUTLASS_ENABLE_GDC_FOR_SM100=1"]
+    switch = "CUTLASS_ENABLE_GDC_FOR_SM90=1" if arch[0] == 9 else "CUTLASS_ENABLE_GDC_FOR_SM100=1"
+    return ["CUTLASS_GDC_ENABLED=1"] + ([] if arch[2] == PLAIN else [switch])

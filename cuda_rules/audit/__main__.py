@@ -18,23 +18,33 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="audit", description=__doc__, fromfile_prefix_chars="@")
     parser.add_argument("file", type=Path, help="a .so or .whl file")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
-    parser.add_argument("--cuobjdump", default=os.environ.get("CUOBJDUMP", "cuobjdump"))
-    parser.add_argument("--copy-to", type=Path, help="print only findings; if none, copy the file here")
+    parser.add_argument(
+        "--copy-to", type=Path, help="print only findings; if none, copy the file here"
+    )
     claims = parser.add_argument_group("claims to check")
     claims.add_argument("--cpu", choices=["x86_64", "aarch64"], help="by default a wheel's tag")
-    claims.add_argument("--gpu", action="append", default=[], help="a GPU that every library must serve")
-    claims.add_argument("--images", action="append", default=[], help="the images of one CUDA library, with commas")
+    claims.add_argument(
+        "--gpu", action="append", default=[], help="a GPU that every library must serve"
+    )
+    claims.add_argument(
+        "--images", action="append", default=[], help="the images of one CUDA library, with commas"
+    )
     claims.add_argument("--no-pdl", action="store_true", help="no kernel is ever launched with PDL")
     claims.add_argument("--allow-library", action="append", default=[], metavar="SONAME")
-    claims.add_argument("--require", action="append", default=[], metavar="MODULE", help="a module that the wheel must hold")
-    claims.add_argument("--max-bytes", type=int, default=2**31, help="the wheel's budget; 2 GiB by default")
+    claims.add_argument(
+        "--require",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module that the wheel must hold",
+    )
+    claims.add_argument(
+        "--max-bytes", type=int, default=2**31, help="the wheel's budget; 2 GiB by default"
+    )
     return parser
 
 
 def _audit(path: Path, args: argparse.Namespace) -> tuple[list[library.Library], list[Finding]]:
-    cuobjdump = shutil.which(args.cuobjdump)
-    if not cuobjdump:
-        raise FileNotFoundError(f"{args.cuobjdump} was not found; name it with --cuobjdump")
     expected = checks.Expected(
         cpu=args.cpu,
         images=[[arch.Image.parse(name) for name in names.split(",")] for names in args.images],
@@ -43,8 +53,8 @@ def _audit(path: Path, args: argparse.Namespace) -> tuple[list[library.Library],
         libraries=args.allow_library,
     )
     if path.suffix.lower() == ".whl":
-        return wheel.audit(path, Path(cuobjdump), expected, args.require, args.max_bytes)
-    found = library.read(path, path.name, Path(cuobjdump))
+        return wheel.audit(path, expected, args.require, args.max_bytes)
+    found = library.read(path, path.name)
     return [found], checks.check(found, expected)
 
 

@@ -14,7 +14,9 @@ from cuda_rules.audit.library import Library
 
 # What manylinux_2_28 allows, and the two libraries that PyTorch and tvm-ffi load before a module.
 _NEWEST = {"GLIBC": (2, 28), "GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11), "GCC": (7, 0, 0)}
-_LIBRARIES = re.compile(r"(ld-linux-[\w-]+|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cudart|tvm_ffi))\.so(\.\d+)?")
+_LIBRARIES = re.compile(
+    r"(ld-linux-[\w-]+|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cudart|tvm_ffi))\.so(\.\d+)?"
+)
 _UNVERSIONED = re.compile(r"TVMFFI\w+")
 
 # Only through these can a launch carry the PDL attribute.
@@ -42,7 +44,10 @@ class Expected:
 
 
 def _spell(image_sets: Iterable[Iterable[arch.Image]]) -> str:
-    return ", ".join(sorted("{" + " ".join(map(str, sorted(images))) + "}" for images in image_sets)) or "none"
+    return (
+        ", ".join(sorted("{" + " ".join(map(str, sorted(images))) + "}" for images in image_sets))
+        or "none"
+    )
 
 
 def _some(names: Sequence[str]) -> str:
@@ -72,12 +77,19 @@ def _kernels(library: Library, expected: Expected) -> _Problems:
     chosen = {arch.best_image(images, gpu) for images in library.image_sets() for gpu in arch.GPUS}
     kernels = [kernel for kernel in library.kernels if not _MEANT_EMPTY.search(kernel.name)]
     # Any plain PTX may be what a GPU that does not exist yet will load.
-    loadable = (kernel for kernel in kernels if kernel.image in chosen or kernel.image.code == "ptx")
+    loadable = (
+        kernel for kernel in kernels if kernel.image in chosen or kernel.image.code == "ptx"
+    )
     for image, names in _by_image(kernel for kernel in loadable if kernel.empty):
         yield "empty-kernel", f"in {image} the body was compiled away from {_some(names)}"
     if expected.pdl and any(map(_PDL_LAUNCH.match, library.undefined)):
-        for image, names in _by_image(k for k in kernels if k.image.arch.gpu >= _FIRST_PDL_GPU and not k.waits):
-            yield "pdl-wait", f"it can launch with PDL, but in {image} there is no wait in {_some(names)}"
+        for image, names in _by_image(
+            k for k in kernels if k.image.arch.gpu >= _FIRST_PDL_GPU and not k.waits
+        ):
+            yield (
+                "pdl-wait",
+                f"it can launch with PDL, but in {image} there is no wait in {_some(names)}",
+            )
 
 
 def _host(library: Library, expected: Expected) -> _Problems:
@@ -85,18 +97,29 @@ def _host(library: Library, expected: Expected) -> _Problems:
         yield "cpu", f"it is built for {library.cpu}, not {expected.cpu}"
     for version in library.symbol_versions:
         match = re.fullmatch(r"([A-Z]+)_([\d.]+)", version)
-        if match and match[1] in _NEWEST and tuple(map(int, match[2].split("."))) > _NEWEST[match[1]]:
+        if (
+            match
+            and match[1] in _NEWEST
+            and tuple(map(int, match[2].split("."))) > _NEWEST[match[1]]
+        ):
             yield "symbol-version", f"it needs {version}, which is newer than manylinux_2_28 allows"
     for needed in library.needed:
         if not _LIBRARIES.fullmatch(needed) and needed not in expected.libraries:
             yield "library", f"it needs {needed}, which users may not have"
-    unresolved = [name for name, versioned in library.undefined.items() if not (versioned or _UNVERSIONED.fullmatch(name))]
+    unresolved = [
+        name
+        for name, versioned in library.undefined.items()
+        if not (versioned or _UNVERSIONED.fullmatch(name))
+    ]
     if unresolved and not expected.libraries:  # Those may define them, and are not at hand.
         yield "undefined-symbol", f"no library that it needs defines {_some(unresolved)}"
     if not library.exports:
         yield "exports", "it exports nothing; a C++ dependency that does may need alwayslink = True"
     if library.build_paths:
-        yield "build-path", f"it holds a path of the machine that built it: {_some(library.build_paths)}"
+        yield (
+            "build-path",
+            f"it holds a path of the machine that built it: {_some(library.build_paths)}",
+        )
 
 
 def check(library: Library, expected: Expected) -> list[Finding]:

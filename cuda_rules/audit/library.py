@@ -7,17 +7,25 @@ import re
 import struct
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 from elftools.common.exceptions import ELFError
+from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
+from elftools.elf.gnuversions import GNUVerNeedSection, GNUVerSymSection
+from elftools.elf.sections import SymbolTableSection
 
 from cuda_rules import arch
 from cuda_rules.audit import fatbin, kernels
 from cuda_rules.audit.errors import UnreadableError
 
 _CPUS = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
-_BUILD_PATH = re.compile(rb"(?<![\w.])/(?:[\w.+~@-]+/)*?(?:execroot|sandbox|home|root|tmp)/[\w.+~@/-]+")
+_BUILD_PATH = re.compile(
+    rb"(?<![\w.])/(?:[\w.+~@-]+/)*?(?:execroot|sandbox|home|root|tmp)/[\w.+~@/-]+"
+)
 _CHUNK = 1 << 24
+
+_S = TypeVar("_S")
 
 
 @dataclass(frozen=True)
@@ -46,10 +54,20 @@ class Library:
         return min(loaded, key=arch.preference) if loaded and len(loaded) == len(chosen) else None
 
 
+def _section(elf: ELFFile, kind: type[_S]) -> _S | None:
+    return next((each for each in elf.iter_sections() if isinstance(each, kind)), None)
+
+
+def _dynamic_tags(elf: ELFFile) -> list[Any]:
+    if not (section := _section(elf, DynamicSection)):
+        raise UnreadableError("it has no dynamic section")
+    return list(section.iter_tags())
+
+
 def _symbols(elf: ELFFile) -> tuple[dict[str, bool], list[str]]:
-    table, versions = elf.get_section_by_name(".dynsym"), elf.get_section_by_name(".gnu.version")
-    if table is None:
-        raise UnreadableError("it has no dynamic symbols, so it is not a shared library")
+    table, versions = elf.get_section_by_name(".dynsym"), _section(elf, GNUVerSymSection)
+    if not isinstance(table, SymbolTableSection):
+        raise UnreadableError("it has no dynamic symbols")
     undefined, exports = {}, []
     for index, symbol in enumerate(table.iter_symbols()):
         if symbol["st_info"]["bind"] == "STB_LOCAL":
@@ -58,27 +76,27 @@ def _symbols(elf: ELFFile) -> tuple[dict[str, bool], list[str]]:
             exports.append(symbol.name)
         elif symbol["st_info"]["bind"] != "STB_WEAK":
             # Indices that name no version come back as strings.
-            undefined[symbol.name] = bool(versions) and isinstance(versions.get_symbol(index)["ndx"], int)
+            version = versions.get_symbol(index)["ndx"] if versions else None
+            undefined[symbol.name] = isinstance(version, int)
     return undefined, exports
 
 
 def _build_paths(elf: ELFFile) -> list[str]:
     paths = [
         folder
-        for tag in elf.get_section_by_name(".dynamic").iter_tags()
+        for tag in _dynamic_tags(elf)
         for folder in (getattr(tag, "rpath", "") or getattr(tag, "runpath", "")).split(":")
         if folder and not folder.startswith("$ORIGIN")
     ]
-    for section in elf.iter_sections():
-        if section.name in (".rodata", ".debug_str", ".debug_line_str"):
-            elf.stream.seek(section["sh_offset"])
-            for start in range(0, section["sh_size"], _CHUNK):
-                chunk = elf.stream.read(min(_CHUNK, section["sh_size"] - start))
-                paths += (match.decode() for match in _BUILD_PATH.findall(chunk)[:10])
+    if section := elf.get_section_by_name(".rodata"):
+        elf.stream.seek(section["sh_offset"])
+        for start in range(0, section["sh_size"], _CHUNK):
+            chunk = elf.stream.read(min(_CHUNK, section["sh_size"] - start))
+            paths += (match.decode() for match in _BUILD_PATH.findall(chunk)[:10])
     return paths
 
 
-def read(path: Path, name: str, cuobjdump: Path) -> Library:
+def read(path: Path, name: str) -> Library:
     """Reads a shared library, a piece at a time."""
     try:
         with path.open("rb") as file:
@@ -87,22 +105,36 @@ def read(path: Path, name: str, cuobjdump: Path) -> Library:
             undefined, exports = _symbols(elf)
             section = elf.get_section_by_name(".nv_fatbin")
             fatbins = fatbin.read(file, section["sh_offset"], section["sh_size"]) if section else []
-            images = [entry.image for entries in fatbins for entry in entries]
-            required = elf.get_section_by_name(".gnu.version_r")
+            required = _section(elf, GNUVerNeedSection)
             return Library(
                 name=name,
                 size=path.stat().st_size,
                 sha256=sha256,
                 cpu=_CPUS.get(elf["e_machine"], elf["e_machine"]),
-                needed=[tag.needed for tag in elf.get_section_by_name(".dynamic").iter_tags("DT_NEEDED")],
+                needed=[tag.needed for tag in _dynamic_tags(elf) if tag["d_tag"] == "DT_NEEDED"],
                 symbol_versions=[
-                    version.name for _, versions in (required.iter_versions() if required else []) for version in versions
+                    version.name
+                    for _, versions in (required.iter_versions() if required else [])
+                    for version in versions
                 ],
                 undefined=undefined,
                 exports=exports,
                 build_paths=_build_paths(elf),
                 fatbins=fatbins,
-                kernels=kernels.read(path, images, cuobjdump) if images else [],
+                kernels=[
+                    kernel
+                    for entries in fatbins
+                    for entry in entries
+                    for kernel in kernels.read(entry.image, entry.code(file))
+                ],
             )
-    except (ELFError, UnreadableError, struct.error, ValueError, OverflowError, AttributeError, IndexError) as error:
+    except (
+        ELFError,
+        UnreadableError,
+        struct.error,
+        ValueError,
+        OverflowError,
+        AttributeError,
+        IndexError,
+    ) as error:
         raise UnreadableError(f"{name} is not a sound shared library: {error}") from error

@@ -18,7 +18,9 @@ def size_name(size: int) -> str:
 
 def image_sizes(libraries: Sequence[Library]) -> Counter[str]:
     sizes: Counter[str] = Counter()
-    for entry in sorted(entry for each in libraries for entries in each.fatbins for entry in entries):
+    for entry in sorted(
+        entry for each in libraries for entries in each.fatbins for entry in entries
+    ):
         sizes[str(entry.image)] += entry.size
     return sizes
 
@@ -55,5 +57,7 @@ def as_table(libraries: Sequence[Library]) -> str:
         rows.append([PurePosixPath(each.name).stem, size_name(each.size), *served])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    sizes = ", ".join(f"{image} {size_name(size)}" for image, size in image_sizes(libraries).items())
+    sizes = ", ".join(
+        f"{image} {size_name(size)}" for image, size in image_sizes(libraries).items()
+    )
     return "\n".join([*lines, "", f"images: {sizes or 'none'}"])

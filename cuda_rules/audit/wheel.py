@@ -21,10 +21,10 @@ _LIBRARY = re.compile(r".*\.so(\.\d+)*")
 _CPU_TAG = re.compile(r"linux\w*?_(x86_64|aarch64)\.whl$")
 
 
-def _read_libraries(wheel: zipfile.ZipFile, cuobjdump: Path) -> Iterator[library.Library]:
+def _read_libraries(wheel: zipfile.ZipFile) -> Iterator[library.Library]:
     for name in sorted(filter(_LIBRARY.fullmatch, wheel.namelist())):
         with TemporaryDirectory() as scratch:
-            yield library.read(Path(wheel.extract(name, scratch)), name, cuobjdump)
+            yield library.read(Path(wheel.extract(name, scratch)), name)
 
 
 def _claims(entry: dict[str, Any], expected: checks.Expected) -> checks.Expected:
@@ -44,9 +44,15 @@ def _check_manifest(
 ) -> Iterator[Finding]:
     """Compares a provider's manifest with the libraries beside it, and notes what it claims."""
     folder = PurePosixPath(name).parent
-    held = {PurePosixPath(each.name).stem: each for each in libraries if folder in PurePosixPath(each.name).parents}
+    held = {
+        PurePosixPath(each.name).stem: each
+        for each in libraries
+        if folder in PurePosixPath(each.name).parents
+    }
     for module in sorted(set(manifest["modules"]) ^ set(held)):
-        state = "is in the wheel but not listed" if module in held else "is listed but not in the wheel"
+        state = (
+            "is in the wheel but not listed" if module in held else "is listed but not in the wheel"
+        )
         yield Finding("manifest", name, f"module {module} {state}")
     for module, entry in manifest.get("libraries", {}).items():
         if module in held:
@@ -71,7 +77,7 @@ def _over_budget(size: int, budget: int, libraries: Sequence[library.Library]) -
 
 
 def audit(
-    path: Path, cuobjdump: Path, default: checks.Expected, required: Sequence[str], budget: int
+    path: Path, default: checks.Expected, required: Sequence[str], budget: int
 ) -> tuple[list[library.Library], list[Finding]]:
     """Returns a wheel's libraries and all that is wrong with it."""
     if not default.cpu and (tag := _CPU_TAG.search(path.name)):
@@ -79,7 +85,7 @@ def audit(
     findings: list[Finding] = []
     try:
         with zipfile.ZipFile(path) as wheel:
-            libraries = list(_read_libraries(wheel, cuobjdump))
+            libraries = list(_read_libraries(wheel))
             expected = {each.name: default for each in libraries}
             for name in wheel.namelist():
                 if PurePosixPath(name).name == "manifest.json":

@@ -1,7 +1,8 @@
-"""The three actions into which one nvcc command is split: device, host and join."""
+"""The actions into which an nvcc command is split: device, host and join; and those of `rdc`."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
 load("@rules_cc//cc:action_names.bzl", "ACTION_NAMES")
+load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("//cuda_rules:arch/model.bzl", "CUBIN", "PLAIN", "arch_name", "arch_number", "image_defines", "image_name", "targets")
 load(":memory.bzl", "resource_set")
 load(":toolchain.bzl", "SELECTION_ATTRS", "run_tool", "toolchain_of")
@@ -42,6 +43,7 @@ def _run(ctx, cc, step, args, nvcc_flags, inputs, transitive_inputs = [], **kwar
     args.add("--cicc", toolchain.cicc)
     args.add("--cc", cc.path)
     args.add_all(cc.flags, format_each = "--cc-flag=%s")
+    args.add_all(toolchain.headers.system_includes, format_each = "--cc-flag=-isystem%s")
     args.add_all(nvcc_flags, format_each = "--nvcc-flag=%s")
     run_tool(
         ctx,
@@ -52,17 +54,16 @@ def _run(ctx, cc, step, args, nvcc_flags, inputs, transitive_inputs = [], **kwar
         **kwargs
     )
 
-def _compile(ctx, cc, step, args, recipe, unit, arch, inputs, **kwargs):
+def _compile(ctx, cc, step, args, recipe, unit, archs, inputs, **kwargs):
     toolchain = toolchain_of(ctx)
     args.add("--source", unit.source)
     args.add("--id", unit.id)
-    args.add("--arch", arch_number(arch))
+    args.add_all(archs, before_each = "--arch", map_each = arch_number)
 
     # CUB and Thrust put __CUDA_ARCH_LIST__ into symbol names, so every pass must see the same one,
     # and the user's list must stay out of the device actions.
     args.add_joined("--arch-list", ["%d%d0" % each[:2] for each in targets(toolchain.version) if each[2] == PLAIN], join_with = ",")
     args.add_all(recipe.preprocessor_flags, format_each = "--preprocessor-flag=%s")
-    args.add_all(toolchain.headers.system_includes, format_each = "--cc-flag=-isystem%s")
     _run(
         ctx,
         cc,
@@ -99,7 +100,7 @@ def compile_device(ctx, cc, recipe, unit, arch):
         args,
         recipe,
         unit,
-        arch,
+        [arch],
         inputs = [],
         outputs = [cubin, ptx, stub],
         mnemonic = "CudaDevice",
@@ -129,7 +130,7 @@ def compile_host(ctx, cc, recipe, unit, arch, stub):
         ctx.actions.args().add("--stub", stub).add("--output", output),
         recipe,
         unit,
-        arch,
+        [arch],
         inputs = [stub],
         outputs = [output],
         mnemonic = "CudaHost",
@@ -167,5 +168,70 @@ def join_images(ctx, cc, folder, nvcc_flags, unit_id, code, images):
         outputs = [output],
         mnemonic = "CudaJoin",
         progress_message = "Joining images into %{output}",
+    )
+    return output
+
+def compile_relocatable(ctx, cc, recipe, unit, images):
+    """Compiles one source for the host and all its images in one action, as plain nvcc does.
+
+    Args:
+        ctx: The rule.
+        cc: From `host_compiler`.
+        recipe: The library's flags and headers.
+        unit: The source and its id.
+        images: The cubins to make.
+
+    Returns:
+        The object file.
+    """
+    output = ctx.actions.declare_file("_cuda/%s/%s.rdc.o" % (ctx.label.name, unit.id))
+    args = ctx.actions.args().add("--output", output)
+    for arch, _ in images:
+        for define in image_defines(arch):
+            args.add_all("--image-define", [arch_number(arch), define])
+    _compile(
+        ctx,
+        cc,
+        "compile_relocatable",
+        args,
+        recipe,
+        unit,
+        [arch for arch, _ in images],
+        inputs = [],
+        outputs = [output],
+        mnemonic = "CudaRelocatable",
+        progress_message = "Compiling %s as relocatable code" % unit.source.short_path,
+    )
+    return output
+
+def link_device_code(ctx, cc, folder, libraries, images):
+    """Links the device code of those libraries that are relocatable.
+
+    Args:
+        ctx: The rule.
+        cc: From `host_compiler`.
+        folder: Where the output goes, under `_cuda`.
+        libraries: Any CudaInfo.
+        images: The cubins to make.
+
+    Returns:
+        An object file that holds and registers the linked code.
+    """
+    relocatable = [library for library in libraries if library.device_linkopts != None]
+    objects = [unit.host_object for library in relocatable for unit in library.units]
+    output = ctx.actions.declare_file("_cuda/%s/device_link.o" % folder)
+    args = ctx.actions.args().add_all(objects).add("--output", output)
+    args.add_all([arch for arch, _ in images], before_each = "--arch", map_each = arch_number)
+    _run(
+        ctx,
+        cc,
+        "link_device_code",
+        args,
+        [flag for library in relocatable for flag in library.device_linkopts],
+        inputs = objects,
+        transitive_inputs = [toolchain_of(ctx).headers.headers],
+        outputs = [output],
+        mnemonic = "CudaDeviceLink",
+        progress_message = "Linking device code into %{output}",
     )
     return output

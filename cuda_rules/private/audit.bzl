@@ -16,8 +16,8 @@ def run_audit(ctx, unaudited, output, options, option_files = []):
     run_tool(
         ctx,
         "cuda_rules.audit",
-        arguments = [unaudited.path, "--cuobjdump", toolchain.cuobjdump.path, "--cpu", toolchain.cpu, "--copy-to", output.path] + options + ["@" + file.path for file in option_files],
-        inputs = [unaudited, toolchain.cuobjdump] + option_files + ctx.files._audit_files,
+        arguments = [unaudited.path, "--cpu", toolchain.cpu, "--copy-to", output.path] + options + ["@" + file.path for file in option_files],
+        inputs = [unaudited] + option_files + ctx.files._audit_files,
         transitive_inputs = [toolchain.audit_libraries[DefaultInfo].files],
         import_paths = [toolchain.audit_libraries.label.workspace_root],
         outputs = [output],

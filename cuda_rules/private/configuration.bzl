@@ -1,7 +1,7 @@
 """How the toolkit is chosen, and the one configuration per toolkit in which device code is built."""
 
-load("//cuda_rules:arch/model.bzl", "TOOLKITS", "parse_toolkit", "version_name")
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
+load("//cuda_rules:arch/model.bzl", "TOOLKITS", "parse_toolkit", "version_name")
 
 FROM_PLATFORM = "platform"
 

@@ -2,8 +2,11 @@
 
 load("@bazel_skylib//lib:paths.bzl", "paths")
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
+load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("//cuda_rules:arch/model.bzl", "CUBIN", "plan", "targets")
-load(":actions.bzl", "COMPILER_ATTRS", "compile_device", "compile_host", "host_compiler", "join_images")
+load(":actions.bzl", "COMPILER_ATTRS", "compile_device", "compile_host", "compile_relocatable", "host_compiler", "join_images", "link_device_code")
+load(":collect.bzl", "collect_cuda", "cuda_libraries")
 load(":configuration.bzl", "device_platform", "to_device")
 load(":options.bzl", "nvcc_flags")
 load(":providers.bzl", "CudaDeviceInfo", "CudaInfo", "CudaSelectionInfo")
@@ -20,11 +23,16 @@ _ATTRS = COMPILER_ATTRS | {
     "deps": attr.label_list(providers = [CcInfo], doc = "C++ and CUDA libraries."),
     "hdrs": attr.label_list(allow_files = True, doc = "Public headers."),
     "host_copts": attr.string_list(doc = "Options for the host compiler."),
+    "host_defines": attr.string_list(doc = "As `defines`: nvcc's device passes see the host's macros too."),
+    "host_linkopts": attr.string_list(doc = "Options for the host linker."),
+    "host_local_defines": attr.string_list(doc = "As `local_defines`."),
     "includes": attr.string_list(doc = "Include folders, relative to the package, also for dependents."),
-    "linkopts": attr.string_list(doc = "Options for the host linker."),
+    "linkopts": attr.string_list(doc = "Options for the device link of `rdc`."),
     "local_defines": attr.string_list(doc = "Macros for this library alone."),
     "memory_mb": attr.int(default = 512, doc = "The peak memory of one compile, for the scheduler."),
     "min_arch": attr.string(doc = "The oldest GPU of a portable kernel, such as `8.0`."),
+    "ptxasopts": attr.string_list(doc = "Options for ptxas."),
+    "rdc": attr.bool(doc = "Compile relocatable device code, and link it with that of the deps."),
     "srcs": attr.label_list(allow_files = _SOURCES + _HEADERS, doc = "Sources and private headers."),
 }
 
@@ -32,7 +40,7 @@ def _compilation_context(ctx):
     roots = [ctx.label.workspace_root or ".", paths.join(ctx.bin_dir.path, ctx.label.workspace_root)]
     own = cc_common.create_compilation_context(
         headers = depset(ctx.files.hdrs + [file for file in ctx.files.srcs if "." + file.extension in _HEADERS]),
-        defines = depset(ctx.attr.defines),
+        defines = depset(ctx.attr.defines + ctx.attr.host_defines),
         quote_includes = depset([paths.normalize(root) for root in roots]),
         system_includes = depset([
             paths.normalize(paths.join(root, ctx.label.package, include))
@@ -58,7 +66,7 @@ def _recipe(ctx, library, context):
         nvcc_flags = nvcc_flags(ctx),
         preprocessor_flags = (
             [flag for flag in command_line if flag.startswith(("-D", "-U")) and len(flag) > 2] +
-            ["-D" + define for define in context.defines.to_list() + ctx.attr.local_defines] +
+            ["-D" + define for define in context.defines.to_list() + ctx.attr.local_defines + ctx.attr.host_local_defines] +
             ["-iquote" + folder for folder in context.quote_includes.to_list()] +
             ["-I" + folder for folder in context.includes.to_list()] +
             ["-isystem" + folder for folder in context.system_includes.to_list()]
@@ -112,6 +120,9 @@ def _compile_units(ctx, cc, recipe, images):
         for unit, by_arch in zip(recipe.units, code)
     ]
 
+def _compile_relocatable(ctx, cc, recipe, images):
+    return [struct(host_object = compile_relocatable(ctx, cc, recipe, unit, images)) for unit in recipe.units]
+
 def _cuda_library_impl(ctx):
     selection = ctx.attr._selection[CudaSelectionInfo]
     context = _compilation_context(ctx)
@@ -122,8 +133,23 @@ def _cuda_library_impl(ctx):
     cc = host_compiler(ctx)
     recipe = _recipe(ctx, ctx.label, context)
     images = plan(selection.listed, selection.toolchain.version, ctx.attr.min_arch, ctx.attr.archs)
-    units = _compile_units(ctx, cc, recipe, images) if images else []
-    objects = depset([file for unit in units for file in [unit.host_object, unit.fatbin_object]])
+    if ctx.attr.rdc:
+        images = [image for image in images if image[1] == CUBIN]  # A device link makes no PTX.
+    elif ctx.attr.linkopts:
+        fail("linkopts is for the device link of rdc = True; for the host linker use host_linkopts")
+    info = CudaInfo(
+        label = ctx.label,
+        images = images,
+        units = (_compile_relocatable if ctx.attr.rdc else _compile_units)(ctx, cc, recipe, images) if images else [],
+        nvcc_flags = recipe.nvcc_flags,
+        device_linkopts = ctx.attr.linkopts if ctx.attr.rdc else None,
+        host_linkopts = ctx.attr.host_linkopts,
+    )
+    if ctx.attr.rdc and images:
+        device_objects = [link_device_code(ctx, cc, ctx.label.name, [info] + cuda_libraries(ctx.attr.deps), images)]
+    else:
+        device_objects = [unit.fatbin_object for unit in info.units]
+    objects = depset([unit.host_object for unit in info.units] + device_objects)
     linking_context, outputs = cc_common.create_linking_context_from_compilation_outputs(
         actions = ctx.actions,
         name = ctx.label.name,
@@ -131,22 +157,20 @@ def _cuda_library_impl(ctx):
         feature_configuration = cc.features,
         compilation_outputs = cc_common.create_compilation_outputs(objects = objects, pic_objects = objects),
         linking_contexts = [dep[CcInfo].linking_context for dep in ctx.attr.deps] + [selection.toolchain.runtime.linking_context],
-        user_link_flags = ctx.attr.linkopts,
+        user_link_flags = ctx.attr.host_linkopts,
         alwayslink = ctx.attr.alwayslink,
         disallow_dynamic_library = True,
     )
     archive = outputs.library_to_link
-    providers = [
-        DefaultInfo(files = depset([archive.pic_static_library or archive.static_library] if units else [])),
+    return [
+        DefaultInfo(files = depset([archive.pic_static_library or archive.static_library] if objects else [])),
         CcInfo(compilation_context = public_context, linking_context = linking_context),
-    ]
-    if recipe.units:
-        providers.append(CudaInfo(label = ctx.label, images = images, units = units, nvcc_flags = recipe.nvcc_flags, linkopts = ctx.attr.linkopts))
-    return providers
+    ] + ([info] if recipe.units else [])
 
 _cuda_library = rule(
     implementation = _cuda_library_impl,
     attrs = _ATTRS | {
+        "deps": attr.label_list(providers = [CcInfo], aspects = [collect_cuda]),
         "device": attr.label(cfg = to_device, providers = [CudaDeviceInfo]),
         "device_platform": attr.string(),
     },

@@ -1,29 +1,16 @@
 """cuda_module: a loadable, audited shared library."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
-load("//cuda_rules:arch/model.bzl", "PTX", "best_image", "gpu_of", "image_name", "listed_gpus", "version_name")
-load(":actions.bzl", "COMPILER_ATTRS", "host_compiler", "join_images")
+load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load("//cuda_rules:arch/model.bzl", "best_image", "image_name", "images_for", "listed_gpus", "version_name")
+load(":actions.bzl", "COMPILER_ATTRS", "host_compiler", "join_images", "link_device_code")
 load(":audit.bzl", "run_audit")
-load(":providers.bzl", "CudaInfo", "CudaModuleInfo", "CudaSelectionInfo")
-
-_KernelsInfo = provider("The CUDA libraries below a target.", fields = ["libraries"])
-
-def _kernels_impl(target, ctx):
-    deps = getattr(ctx.rule.attr, "deps", []) + getattr(ctx.rule.attr, "implementation_deps", [])
-    return [_KernelsInfo(libraries = depset(
-        [target[CudaInfo]] if CudaInfo in target else [],
-        transitive = [dep[_KernelsInfo].libraries for dep in deps if _KernelsInfo in dep],
-    ))]
-
-_kernels = aspect(implementation = _kernels_impl, attr_aspects = ["deps", "implementation_deps"])
+load(":collect.bzl", "collect_cuda", "cuda_libraries")
+load(":providers.bzl", "CudaModuleInfo", "CudaSelectionInfo")
 
 def _label_name(label):
     return str(label).lstrip("@") if not label.workspace_name else str(label)
-
-def _images_for(library, gpu):
-    """The image that the GPU would load, and any PTX built for it, which serves later GPUs."""
-    best = best_image(library.images, gpu)
-    return [image for image in library.images if image == best or (image[1] == PTX and gpu_of(image[0]) == gpu)]
 
 def _without_rpath(linker_input):
     """Names shared libraries by file, since Bazel would add an RPATH into its output tree."""
@@ -38,18 +25,31 @@ def _without_rpath(linker_input):
         additional_inputs = depset(linker_input.additional_inputs + shared),
     )
 
+def _objects(ctx, cc, folder, libraries, images):
+    objects = [unit.host_object for library in libraries for unit in library.units]
+    relocatable_images = []
+    for library, chosen in zip(libraries, images):
+        if library.device_linkopts != None:
+            relocatable_images = chosen
+        elif chosen == library.images:
+            objects += [unit.fatbin_object for unit in library.units]
+        else:
+            objects += [join_images(ctx, cc, folder, library.nvcc_flags, unit.id, unit.code, chosen) for unit in library.units]
+    if relocatable_images:
+        objects.append(link_device_code(ctx, cc, folder, libraries, relocatable_images))
+    return objects
+
+def _linkable_images(libraries):
+    """Each library's images. Relocatable ones are linked together, so they keep those they share."""
+    relocatable = [library for library in libraries if library.device_linkopts != None]
+    return [
+        [image for image in library.images if library not in relocatable or all([image in other.images for other in relocatable])]
+        for library in libraries
+    ]
+
 def _link(ctx, cc, folder, libraries, images, gpus):
     """Links one form of the module. `images` holds the images of each library."""
-    objects = []
-    audit_options = ["--gpu=" + version_name(gpu) for gpu in gpus] + ([] if ctx.attr.pdl else ["--no-pdl"])
-    for library, chosen in zip(libraries, images):
-        for unit in library.units:
-            objects.append(unit.host_object)
-            if chosen == library.images:
-                objects.append(unit.fatbin_object)
-            else:
-                objects.append(join_images(ctx, cc, folder, library.nvcc_flags, unit.id, unit.code, chosen))
-        audit_options.append("--images=" + ",".join([image_name(image) for image in chosen]))
+    objects = depset(_objects(ctx, cc, folder, libraries, images))
 
     # The objects above take the place of the CUDA libraries' archives.
     owners = {library.label: None for library in libraries}
@@ -61,36 +61,42 @@ def _link(ctx, cc, folder, libraries, images, gpus):
         output_type = "dynamic_library",
         cc_toolchain = cc.toolchain,
         feature_configuration = cc.features,
-        compilation_outputs = cc_common.create_compilation_outputs(objects = depset(objects), pic_objects = depset(objects)),
+        compilation_outputs = cc_common.create_compilation_outputs(objects = objects, pic_objects = objects),
         linking_contexts = [cc_common.create_linking_context(linker_inputs = depset(others, order = "topological"))],
         additional_inputs = [ctx.file.version_script],
         user_link_flags = (
             ["-Wl,--version-script=" + ctx.file.version_script.path, "-Wl,--no-undefined"] +
             (["-Wl,--strip-all"] if ctx.var["COMPILATION_MODE"] == "opt" else []) +
-            [flag for library in libraries for flag in library.linkopts] +
+            [flag for library in libraries for flag in library.host_linkopts] +
             ctx.attr.linkopts
         ),
     ).library_to_link
 
     audited = ctx.actions.declare_file((folder + "/" if folder != ctx.label.name else "") + ctx.label.name + ".so")
-    audit_options += ["--allow-library=" + name for name in ctx.attr.allowed_libraries]
+    audit_options = (
+        ["--images=" + ",".join([image_name(image) for image in chosen]) for chosen in images] +
+        ["--gpu=" + version_name(gpu) for gpu in gpus] +
+        ["--allow-library=" + name for name in ctx.attr.allowed_libraries] +
+        ([] if ctx.attr.pdl else ["--no-pdl"])
+    )
     run_audit(ctx, linked.resolved_symlink_dynamic_library or linked.dynamic_library, audited, audit_options)
     kernels = {_label_name(library.label): chosen for library, chosen in zip(libraries, images)}
     return struct(file = audited, kernels = kernels, gpus = gpus)
 
 def _cuda_module_impl(ctx):
-    libraries = depset(transitive = [dep[_KernelsInfo].libraries for dep in ctx.attr.deps]).to_list()
+    libraries = cuda_libraries(ctx.attr.deps)
     if not libraries:
         fail("a cuda_module needs a cuda_library with sources among its deps")
     listed = listed_gpus(ctx.attr._selection[CudaSelectionInfo].listed)
-    gpus = [gpu for gpu in listed if all([best_image(library.images, gpu) for library in libraries])]
+    every_image = _linkable_images(libraries)
+    gpus = [gpu for gpu in listed if all([best_image(images, gpu) for images in every_image])]
 
     coverage = ctx.actions.declare_file(ctx.label.name + ".coverage.txt")
     ctx.actions.write(coverage, "".join([
         "%s %s: %s\n" % (version_name(gpu), _label_name(library.label), image_name(image) if image else "no image")
         for gpu in listed
-        for library in libraries
-        for image in [best_image(library.images, gpu)]
+        for library, images in zip(libraries, every_image)
+        for image in [best_image(images, gpu)]
     ]))
     groups = OutputGroupInfo(coverage = [coverage])
     if not gpus:
@@ -98,11 +104,10 @@ def _cuda_module_impl(ctx):
         return [DefaultInfo(files = depset([coverage])), groups, CudaModuleInfo(name = ctx.label.name, pdl = ctx.attr.pdl, whole = None, per_gpu = {})]
 
     cc = host_compiler(ctx)
-    every_image = [library.images for library in libraries]
     whole = _link(ctx, cc, ctx.label.name, libraries, every_image, gpus)
     per_gpu = {}
     for gpu in gpus:
-        images = [_images_for(library, gpu) for library in libraries]
+        images = [images_for(each, gpu) for each in every_image]
         folder = "%s.%s" % (ctx.label.name, version_name(gpu))
         is_whole = images == every_image
         per_gpu[gpu] = struct(file = whole.file, kernels = whole.kernels, gpus = [gpu]) if is_whole else _link(ctx, cc, folder, libraries, images, [gpu])
@@ -117,7 +122,7 @@ cuda_module = rule(
     implementation = _cuda_module_impl,
     attrs = COMPILER_ATTRS | {
         "allowed_libraries": attr.string_list(doc = "Shared libraries that it may need beyond glibc, libcudart and libtvm_ffi."),
-        "deps": attr.label_list(providers = [CcInfo], aspects = [_kernels], doc = "CUDA and C++ libraries."),
+        "deps": attr.label_list(providers = [CcInfo], aspects = [collect_cuda], doc = "CUDA and C++ libraries."),
         "linkopts": attr.string_list(doc = "Options for the host linker."),
         "pdl": attr.bool(default = True, doc = "False promises that no kernel is ever launched with PDL."),
         "version_script": attr.label(default = ":exports.map", allow_single_file = True, doc = "The symbols to export; by default tvm-ffi's functions."),

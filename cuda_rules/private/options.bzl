@@ -6,7 +6,7 @@ MODE_FLAGS = {"dbg": ["-g", "-G"], "fastbuild": [], "opt": ["-O3", "-DNDEBUG"]}
 
 _ARCHITECTURES = "it chooses architectures; use min_arch or archs on the target, or --//cuda_rules:archs"
 _HIDDEN = "it hides options from the rules; write them out in copts"
-_DEVICE_LINK = "relocatable device code is not supported"
+_DEVICE_LINK = "it changes how device code is linked; use rdc = True"
 
 _REFUSED = {
     name: reason
@@ -33,14 +33,15 @@ def nvcc_flags(ctx):
     """Returns the defaults followed by a target's own options, which therefore win.
 
     Args:
-        ctx: A rule with `copts` and `host_copts`.
+        ctx: A rule with the attributes of `cuda_library`.
 
     Returns:
         A list of options.
     """
-    for option in ctx.attr.copts + ctx.attr.host_copts:
+    for option in ctx.attr.copts + ctx.attr.host_copts + ctx.attr.ptxasopts + ctx.attr.linkopts:
         _check(option)
     own_standard = any([option.startswith(("-std", "--std")) for option in ctx.attr.copts])
     defaults = [flag for flag in NVCC_FLAGS if not (own_standard and flag.startswith("-std"))]
     host = ["-Xcompiler=" + option.replace(",", "\\,") for option in ctx.attr.host_copts]
-    return defaults + MODE_FLAGS[ctx.var["COMPILATION_MODE"]] + host + ctx.attr.copts
+    ptxas = ["-Xptxas=" + option for option in ctx.attr.ptxasopts]
+    return defaults + MODE_FLAGS[ctx.var["COMPILATION_MODE"]] + host + ptxas + ctx.attr.copts

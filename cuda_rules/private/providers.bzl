@@ -21,9 +21,10 @@ CudaInfo = provider(
     fields = {
         "images": "The images that the architecture list gives this library; possibly none.",
         "label": "The library's label.",
-        "linkopts": "The library's own linker options.",
+        "device_linkopts": "Its options for the device link, or None if its code is not relocatable.",
+        "host_linkopts": "Its options for the host linker.",
         "nvcc_flags": "The options that nvcc gets.",
-        "units": "For each source, a struct of its id, source, code, host_object and fatbin_object.",
+        "units": "For each source, a struct of its id, source, code, host_object and fatbin_object; relocatable code has a host_object alone.",
     },
 )
 

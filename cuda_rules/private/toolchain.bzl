@@ -1,6 +1,7 @@
 """The CUDA toolchain, and the rules that read it."""
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("@rules_python//python:defs.bzl", "PyRuntimeInfo")
 load("//cuda_rules:arch/model.bzl", "parse_list", "parse_toolkit")
 load(":configuration.bzl", "DEVICE", "FROM_PLATFORM")
@@ -14,7 +15,6 @@ def _cuda_toolchain_impl(ctx):
         cicc = ctx.file.cicc,
         compiler_files = ctx.attr.compiler_files[DefaultInfo].files,
         cpu = ctx.attr.cpu,
-        cuobjdump = ctx.file.cuobjdump,
         default_archs = ctx.attr.default_archs,
         headers = ctx.attr.headers[CcInfo].compilation_context,
         nvcc = ctx.file.nvcc,
@@ -27,11 +27,10 @@ cuda_toolchain = rule(
     doc = "A CUDA toolkit for one target CPU. The host compiler is the platform's C++ toolchain.",
     implementation = _cuda_toolchain_impl,
     attrs = {
-        "audit_libraries": attr.label(mandatory = True, doc = "pyelftools, at the top of its repository."),
+        "audit_libraries": attr.label(mandatory = True, doc = "cramjam and pyelftools, at the top of their repository."),
         "cicc": attr.label(mandatory = True, allow_single_file = True, doc = "`nvvm/bin/cicc`."),
         "compiler_files": attr.label(mandatory = True, doc = "nvcc, the programs that it runs, and libdevice."),
         "cpu": attr.string(mandatory = True, doc = "The target CPU, as in a wheel's tag."),
-        "cuobjdump": attr.label(mandatory = True, allow_single_file = True, doc = "For the audit."),
         "default_archs": attr.string(mandatory = True, doc = "The list when `--//cuda_rules:archs` is not given."),
         "headers": attr.label(mandatory = True, providers = [CcInfo], doc = "The toolkit's headers."),
         "nvcc": attr.label(mandatory = True, allow_single_file = True, doc = "`bin/nvcc`."),

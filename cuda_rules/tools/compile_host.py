@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 
 from cuda_rules.tools import front_end, nvcc
@@ -19,16 +18,16 @@ static const __fatBinC_Wrapper_t __fatDeviceText = {{FATBINC_MAGIC, FATBINC_VERS
 
 def main() -> None:
     parser = front_end.parser()
+    parser.add_argument("--stub", required=True)
     parser.add_argument("--output", required=True)
     options = parser.parse_args()
 
     with nvcc.working_beside(options.output, options) as compiler:
         steps = front_end.plan(compiler)
         cudafe, assemble = nvcc.find(steps, "cudafe++"), steps[-1]
-        front_end.preprocess(compiler, steps, cudafe)
-        compiler.run(cudafe)
+        front_end.run(compiler, steps, cudafe)
 
-        shutil.copyfile(options.stub, os.path.join(compiler.scratch, nvcc.value(cudafe, "--stub_file_name")))
+        shutil.copyfile(options.stub, compiler.scratch / nvcc.value(cudafe, "--stub_file_name"))
         included = nvcc.value(nvcc.find(steps, "cicc"), "--include_file_name")
         compiler.write(included, _DESCRIPTOR.format(symbol=nvcc.fatbin_symbol(options.id)))
         nvcc.replace(assemble, "-o", options.output)

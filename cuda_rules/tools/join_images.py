@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 
 from cuda_rules.tools import nvcc
@@ -27,19 +26,28 @@ def _with_our_file(word: str, files: dict[str, str]) -> str:
 
 def main() -> None:
     parser = nvcc.parser()
-    parser.add_argument("--image", nargs=2, action="append", metavar=("NAME", "FILE"), required=True)
+    parser.add_argument(
+        "--image", nargs=2, action="append", metavar=("NAME", "FILE"), required=True
+    )
+    parser.add_argument("--id", required=True, help="the source's id")
     parser.add_argument("--output", required=True)
     options = parser.parse_args()
     files = dict(options.image)
 
     with nvcc.working_beside(options.output, options) as compiler:
-        gencodes = [f"arch=compute_{name.partition('_')[2]},code={name}" for name in files]
-        fatbinary = nvcc.find(compiler.steps(compiler.write("images.cu", ""), gencodes), "fatbinary")
+        steps = compiler.steps(*nvcc.gencodes(files), "--compile", compiler.write("images.cu", ""))
+        fatbinary = nvcc.find(steps, "fatbinary")
         compiler.run(
-            [_with_our_file(word, files) for word in fatbinary if not word.startswith("--embedded-fatbin")]
+            [
+                _with_our_file(word, files)
+                for word in fatbinary
+                if not word.startswith("--embedded-fatbin")
+            ]
         )
         source = compiler.write("images.s", _OBJECT.format(symbol=nvcc.fatbin_symbol(options.id)))
-        compiler.run([options.cc, "-c", "-w", source, f"-I{os.path.dirname(source)}", "-o", options.output])
+        compiler.run(
+            [options.cc, "-c", "-w", source, f"-I{compiler.scratch}", "-o", options.output]
+        )
 
 
 if __name__ == "__main__":

@@ -7,27 +7,31 @@ without a shell and with relative paths only, which keeps their outputs the same
 from __future__ import annotations
 
 import argparse
-import os
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 Step = list[str]
 
 
 def parser() -> argparse.ArgumentParser:
-    """Returns the options that all three actions take."""
+    """Returns the options that all actions take."""
     options = argparse.ArgumentParser()
-    options.add_argument("--nvcc", required=True)
-    options.add_argument("--cicc", required=True)
+    options.add_argument("--nvcc", type=Path, required=True)
+    options.add_argument("--cicc", type=Path, required=True)
     options.add_argument("--cc", required=True, help="the host compiler")
     options.add_argument("--cc-flag", action="append", default=[])
     options.add_argument("--nvcc-flag", action="append", default=[])
-    options.add_argument("--id", required=True, help="names the source in symbols")
     return options
+
+
+def gencodes(images: Iterable[str]) -> list[str]:
+    """Spells out images such as `sm_90a`, since `-arch=sm_90a` would add conditional PTX."""
+    return [f"-gencode=arch=compute_{image.partition('_')[2]},code={image}" for image in images]
 
 
 def fatbin_symbol(unit_id: str) -> str:
@@ -38,15 +42,19 @@ def fatbin_symbol(unit_id: str) -> str:
 class Nvcc:
     """One toolkit and host compiler, working in one scratch folder."""
 
-    def __init__(self, options: argparse.Namespace, scratch: str) -> None:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options = options
         self.scratch = scratch
-        self._bin = os.path.dirname(options.nvcc)
-        self._libdevice = os.path.join(os.path.dirname(os.path.dirname(options.cicc)), "libdevice")
-        self._environment = {"NVVMIR_LIBRARY_DIR": self._libdevice, "TMPDIR": scratch, "PATH": self._bin}
+        self._libdevice = options.cicc.parents[1] / "libdevice"
+        self._environment = {
+            "NVVMIR_LIBRARY_DIR": str(self._libdevice),
+            "PATH": str(options.nvcc.parent),
+            "PWD": "/proc/self/cwd",  # What debug information gives as the build's folder.
+            "TMPDIR": str(scratch),
+        }
 
-    def steps(self, source: str, gencodes: Sequence[str]) -> list[Step]:
-        """Returns the commands with which nvcc would compile a source to an object."""
+    def steps(self, *arguments: str | Path) -> list[Step]:
+        """Returns the commands that nvcc would run."""
         command = [
             self.options.nvcc,
             "--dryrun",
@@ -57,18 +65,18 @@ class Nvcc:
             "--keep",
             f"--keep-dir={self.scratch}",
             *self.options.nvcc_flag,
-            *(f"--generate-code={gencode}" for gencode in gencodes),
-            "--x=cu",
-            "--compile",
-            source,
+            *arguments,
         ]
-        result = subprocess.run(command, env=self._environment, text=True, capture_output=True, check=False)
+        result = subprocess.run(
+            command, env=self._environment, text=True, capture_output=True, check=False
+        )
         lines = result.stderr.splitlines(keepends=True)
         sys.stderr.writelines(line for line in lines if not line.startswith("#$ "))
         if result.returncode:
             sys.exit(result.stdout or result.returncode)
         steps = [shlex.split(line[3:]) for line in lines if line.startswith("#$ ")]
-        return [step for step in steps if "=" not in step[0]]  # The others set variables.
+        # The others set variables or tidy up.
+        return [step for step in steps if "=" not in step[0] and step[0] != "rm"]
 
     def run(self, step: Step) -> None:
         """Runs a step; a failure ends the action with the step's own message."""
@@ -76,23 +84,21 @@ class Nvcc:
         if name == program([self.options.cc]):
             command = [self.options.cc, *self.options.cc_flag, *step[1:]]
         else:
-            path = self.options.cicc if name == "cicc" else os.path.join(self._bin, name)
+            path = self.options.cicc if name == "cicc" else self.options.nvcc.with_name(name)
             command = [path, *step[1:]]
         if status := subprocess.run(command, env=self._environment, check=False).returncode:
             sys.exit(status if status > 0 else f"{name} was killed by signal {-status}")
 
     def write(self, name: str, text: str) -> str:
-        path = os.path.join(self.scratch, name)
-        with open(path, "w") as file:
-            file.write(text)
-        return path
+        (self.scratch / name).write_text(text)
+        return str(self.scratch / name)
 
 
 @contextmanager
 def working_beside(output: str, options: argparse.Namespace) -> Iterator[Nvcc]:
     """Yields an `Nvcc` whose scratch folder has a fixed name, since such names reach outputs."""
-    scratch = output + ".tmp"
-    os.makedirs(scratch, exist_ok=True)
+    scratch = Path(output + ".tmp")
+    scratch.mkdir(exist_ok=True)
     try:
         yield Nvcc(options, scratch)
     finally:
@@ -100,7 +106,7 @@ def working_beside(output: str, options: argparse.Namespace) -> Iterator[Nvcc]:
 
 
 def program(step: Step) -> str:
-    return os.path.basename(step[0])
+    return Path(step[0]).name
 
 
 def find(steps: Sequence[Step], name: str) -> Step:

@@ -52,5 +52,7 @@ def get_jit_cache_providers() -> list[Provider]:
                 providers.append(provider)
                 continue
             reason = f"it is version {provider.version} and flashinfer-jit-cache is {__version__}"
-        warnings.warn(f"provider {entry_point.name} is skipped: {reason}", RuntimeWarning, stacklevel=2)
+        warnings.warn(
+            f"provider {entry_point.name} is skipped: {reason}", RuntimeWarning, stacklevel=2
+        )
     return providers

@@ -4,11 +4,14 @@ package(default_visibility = ["//visibility:public"])
 
 filegroup(
     name = "files",
-    srcs = glob(["elftools/**"]),
+    srcs = glob([
+        "cramjam/**",
+        "elftools/**",
+    ]),
 )
 
 py_library(
-    name = "pyelftools",
+    name = "audit_libraries",
     data = [":files"],
     imports = ["."],
 )

@@ -1,0 +1,38 @@
+"""Measures the whole machine, since Bazel and sccache work in servers. Keep it otherwise idle."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Cost(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    peak_mib: float
+    wheel_mib: float
+
+
+def _busy_seconds() -> float:
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK")
+
+
+def anonymous_mib() -> float:
+    return int(re.findall(r"AnonPages: +(\d+)", Path("/proc/meminfo").read_text())[0]) / 1024
+
+
+def measure(build: Callable[[], list[Path]], idle_mib: float) -> Cost:
+    peak = anonymous_mib()
+    start, busy = time.monotonic(), _busy_seconds()
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(build)
+        while wait([future], timeout=0.1).not_done:
+            peak = max(peak, anonymous_mib())
+    size = sum(path.stat().st_size for path in future.result()) / 2**20
+    return Cost(time.monotonic() - start, _busy_seconds() - busy, peak - idle_mib, size)

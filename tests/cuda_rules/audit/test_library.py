@@ -1,0 +1,157 @@
+import random
+import re
+
+import pytest
+
+from cuda_rules import arch
+from cuda_rules.audit import library
+from cuda_rules.audit.__main__ import main
+from tests import tools
+
+KERNEL = "__global__ void store(int* p) { *p = 1; }\nvoid exported() {}\n"
+PDL_LAUNCH = "void launch(cudaLaunchConfig_t* c) { cudaLaunchKernelExC(c, nullptr, nullptr); }\n"
+WAITING = """
+__global__ void waiting(int* p) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  *p = 1;
+}
+"""
+BLACKWELL_ONLY = """
+__global__ void blackwell_only(int* p) {
+#if __CUDA_ARCH__ >= 1000
+  *p = 1;
+#endif
+}
+"""
+
+
+def test_sound_library_and_its_table(audit, compile_cuda, capsys):
+    path = compile_cuda(KERNEL, "sm_80", "sm_100f", "compute_103")
+    result = audit(path, "--cpu=x86_64", "--gpu=8.6", "--images=sm_80,sm_100f,compute_103")
+    assert (result.status, result.checks) == (0, [])
+    gpus = result.report["libraries"]["fixture.so"]["gpus"]
+    assert [gpus[gpu] for gpu in ("8.0", "8.7", "9.0", "10.3", "12.1")] == [
+        "native",
+        "none",
+        "none",
+        "family",
+        "PTX",
+    ]
+
+    assert main([str(path)]) == 0
+    assert re.search(r"^fixture .* native +family +none", capsys.readouterr().out, re.MULTILINE)
+
+
+@pytest.mark.parametrize("mode", ["speed", "size"], ids=["lz4", "zstd"])
+def test_compressed_images(audit, compile_cuda, mode):
+    options = [f"--compress-mode={mode}", "-Xfatbin=-compress-all"]
+    result = audit(compile_cuda(BLACKWELL_ONLY, "sm_80", "compute_80", options=options))
+    assert result.messages.count("compiled away from _Z14blackwell_onlyPi") == 2
+
+
+def test_false_claims(audit, compile_cuda):
+    path = compile_cuda(KERNEL, "sm_120a")
+    assert audit(path, "--images=sm_120f").checks == ["images"]
+    assert audit(path, "--gpu=12.1").checks == ["gpu"]
+    assert audit(path, "--cpu=aarch64").checks == ["cpu"]
+
+
+@pytest.mark.parametrize("code", ["compute_90a", "compute_120f"])
+def test_conditional_ptx(audit, compile_cuda, tmp_path, code):
+    result = audit(compile_cuda(KERNEL, code), "--copy-to", tmp_path / "out.so")
+    assert (result.status, result.checks) == (1, ["conditional-ptx"])
+    assert code in result.messages
+    assert not (tmp_path / "out.so").exists()
+
+
+def test_missing_pdl_wait(audit, compile_cuda):
+    path = compile_cuda(KERNEL + WAITING + PDL_LAUNCH, "sm_80", "sm_90a", "compute_90")
+    result = audit(path)
+    assert result.checks == ["pdl-wait"]
+    assert re.findall(r"in (\w+) there is no wait in (.*)", result.messages) == [
+        ("compute_90", "_Z5storePi"),
+        ("sm_90a", "_Z5storePi"),
+    ]
+    assert audit(path, "--no-pdl").status == 0
+
+
+def test_kernel_compiled_away(audit, compile_cuda):
+    result = audit(compile_cuda(KERNEL + BLACKWELL_ONLY, "sm_90a", "sm_100a", "compute_80"))
+    assert result.checks == ["empty-kernel"]
+    assert re.findall(r"in (\w+) the body was compiled away from (.*)", result.messages) == [
+        ("compute_80", "_Z14blackwell_onlyPi"),
+        ("sm_90a", "_Z14blackwell_onlyPi"),
+    ]
+
+
+def test_opcodes_mean_what_nvdisasm_says(compile_cuda):
+    targets = ["75", "80", "89", "90a", "100a", "103a", "107a", "110a", "120f", "121a"]
+    path = compile_cuda(
+        KERNEL + WAITING + "__global__ void nothing() {}", *(f"sm_{t}" for t in targets)
+    )
+    kernels = library.read(path, path.name).kernels
+    listings = tools.cuobjdump("--dump-sass", path).split("Fatbin elf code")[1:]
+    assert len(kernels) == 3 * len(targets) == 3 * len(listings)
+    for target, listing in zip(targets, listings, strict=True):
+        bodies = dict(part.split(maxsplit=1) for part in listing.split("Function : ")[1:])
+        for kernel in (each for each in kernels if each.image.arch == arch.Arch.parse(target)):
+            assert kernel.waits == ("ACQBULK" in bodies[kernel.name]), kernel
+            assert kernel.empty == ("STG" not in bodies[kernel.name]), kernel
+
+
+@pytest.mark.parametrize(
+    ("soname", "version", "checks"),
+    [
+        ("libc.so.6", "GLIBC_2.28", []),
+        ("libc.so.6", "GLIBC_2.34", ["symbol-version"]),
+        ("libstdc++.so.6", "GLIBCXX_3.4.30", ["symbol-version"]),
+        ("libtorch.so", "TORCH", ["library"]),
+    ],
+)
+def test_needed_library(audit, link, tmp_path, soname, version, checks):
+    (tmp_path / "versions").write_text(version + " { global: *; };")
+    needed = link(
+        "void f() {}", f"-Wl,-soname={soname},--version-script=versions", name="needed.so"
+    )
+    assert audit(link("void f(); void g() { f(); }", needed)).checks == checks
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "check"),
+    [
+        ("void f(); void g() { f(); }", [], "undefined-symbol"),
+        ("void f() {}", ["-Wl,-rpath,/opt/build/lib"], "build-path"),
+        ('const char* f() { return "/home/builder/kernel.cu"; }', [], "build-path"),
+        ("void f() {}", ["-fvisibility=hidden"], "exports"),
+    ],
+)
+def test_host_code(audit, link, source, options, check):
+    assert audit(link(source, *options)).checks == [check]
+
+
+def test_corrupt_input_gets_an_error(audit, compile_cuda, tmp_path):
+    whole = compile_cuda(KERNEL, "sm_80", "compute_80").read_bytes()
+    damaged = tmp_path / "damaged.so"
+    for content in (
+        b"",
+        b"text",
+        whole[: len(whole) // 2],
+        whole.replace(b"\x50\xed\x55\xba", b"\1\1\1\1"),
+    ):
+        damaged.write_bytes(content)
+        result = audit(damaged)
+        assert result.status == 2
+        assert "damaged.so is not a sound shared library" in result.messages
+    assert audit(tmp_path / "absent.so").status == 2
+
+    generator = random.Random(0)
+    statuses = set()
+    for _ in range(40):
+        content = bytearray(whole)
+        for _ in range(30):
+            content[generator.randrange(len(content))] = generator.randrange(256)
+        damaged.write_bytes(content)
+        statuses.add(audit(damaged).status)
+    assert 2 in statuses

@@ -70,10 +70,11 @@ def shuffle_matrix_a(input_tensor: torch.Tensor, epilogue_tile_m: int) -> torch.
             f"input_tensor must be a matrix with a multiple of {group} rows; "
             f"its shape is {tuple(input_tensor.shape)}"
         )
-    rows, cols = input_tensor.shape
+    rows = input_tensor.shape[0]
+    order = torch.arange(rows, device=input_tensor.device).view(rows // group, 8, group // 8).mT
+    # A gather copies whole rows in wide words; a transposed view would be copied byte by byte.
     bits = input_tensor.view(torch.uint8) if input_tensor.dtype.itemsize == 1 else input_tensor
-    groups = bits.reshape(rows // group, 8, group // 8, cols)
-    return groups.transpose(1, 2).reshape(rows, cols).view(input_tensor.dtype)
+    return bits.index_select(0, order.reshape(rows)).view(input_tensor.dtype)
 
 
 def shuffle_matrix_sf_a(

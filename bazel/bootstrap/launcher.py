@@ -14,7 +14,7 @@ from bazel.pins import debian, store
 from bazel.pins.install import ensure
 
 
-def _rules_come_from_debian() -> bool:
+def rules_come_from_debian() -> bool:
     choice = os.environ.get("FLASHINFER_BAZEL_RULES", "").strip().lower()
     if choice not in ("", "debian", "registry"):
         raise store.FetchError(f"FLASHINFER_BAZEL_RULES is {choice!r}; use debian or registry")
@@ -25,7 +25,7 @@ def _command(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     host = f"{platform.system()} {platform.machine()}"
     if host != "Linux x86_64":
         raise store.FetchError(f"the pinned compilers need a Linux x86_64 host; this is {host}")
-    startup = [f"--bazelrc={rule_sets.bazelrc()}"] if _rules_come_from_debian() else []
+    startup = [f"--bazelrc={rule_sets.bazelrc()}"] if rules_come_from_debian() else []
     prefix = ensure("bazel")
     # The helpers that this build of Bazel unpacks for itself cannot find their libraries; those
     # that the package ships can. Its own wrapper script is avoided: it splits quoted arguments.

@@ -5,6 +5,7 @@ load("@rules_cc//cc:action_names.bzl", "ACTION_NAMES")
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("//cuda_rules:arch/model.bzl", "CUBIN", "PLAIN", "arch_name", "arch_number", "image_defines", "image_name", "targets")
 load(":memory.bzl", "resource_set")
+load(":providers.bzl", "RELOCATABLE")
 load(":toolchain.bzl", "SELECTION_ATTRS", "run_tool", "toolchain_of")
 
 COMPILER_ATTRS = SELECTION_ATTRS | {
@@ -43,7 +44,10 @@ def _run(ctx, cc, step, args, nvcc_flags, inputs, transitive_inputs = [], **kwar
     args.add("--cicc", toolchain.cicc)
     args.add("--cc", cc.path)
     args.add_all(cc.flags, format_each = "--cc-flag=%s")
-    args.add_all(toolchain.headers.system_includes, format_each = "--cc-flag=-isystem%s")
+
+    # The version of rules_cc decides which of these a cc_library's `includes` end up in.
+    for folders in [toolchain.headers.system_includes, toolchain.headers.includes]:
+        args.add_all(folders, format_each = "--cc-flag=-isystem%s")
     args.add_all(nvcc_flags, format_each = "--nvcc-flag=%s")
     run_tool(
         ctx,
@@ -217,7 +221,7 @@ def link_device_code(ctx, cc, folder, libraries, images):
     Returns:
         An object file that holds and registers the linked code.
     """
-    relocatable = [library for library in libraries if library.device_linkopts != None]
+    relocatable = [library for library in libraries if library.layout == RELOCATABLE]
     objects = [unit.host_object for library in relocatable for unit in library.units]
     output = ctx.actions.declare_file("_cuda/%s/device_link.o" % folder)
     args = ctx.actions.args().add_all(objects).add("--output", output)

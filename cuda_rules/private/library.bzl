@@ -9,7 +9,7 @@ load(":actions.bzl", "COMPILER_ATTRS", "compile_device", "compile_host", "compil
 load(":collect.bzl", "collect_cuda", "cuda_libraries")
 load(":configuration.bzl", "device_platform", "to_device")
 load(":options.bzl", "nvcc_flags")
-load(":providers.bzl", "CudaDeviceInfo", "CudaInfo", "CudaSelectionInfo")
+load(":providers.bzl", "CudaDeviceInfo", "CudaInfo", "CudaSelectionInfo", "RELOCATABLE", "SPLIT")
 load(":toolchain.bzl", "toolchain_of")
 
 _SOURCES = [".cu", ".cc", ".cpp"]
@@ -142,7 +142,8 @@ def _cuda_library_impl(ctx):
         images = images,
         units = (_compile_relocatable if ctx.attr.rdc else _compile_units)(ctx, cc, recipe, images) if images else [],
         nvcc_flags = recipe.nvcc_flags,
-        device_linkopts = ctx.attr.linkopts if ctx.attr.rdc else None,
+        layout = RELOCATABLE if ctx.attr.rdc else SPLIT,
+        device_linkopts = ctx.attr.linkopts,
         host_linkopts = ctx.attr.host_linkopts,
     )
     if ctx.attr.rdc and images:

@@ -7,7 +7,7 @@ load("//cuda_rules:arch/model.bzl", "best_image", "image_name", "images_for", "l
 load(":actions.bzl", "COMPILER_ATTRS", "host_compiler", "join_images", "link_device_code")
 load(":audit.bzl", "run_audit")
 load(":collect.bzl", "collect_cuda", "cuda_libraries")
-load(":providers.bzl", "CudaModuleInfo", "CudaSelectionInfo")
+load(":providers.bzl", "CudaModuleInfo", "CudaSelectionInfo", "RELOCATABLE", "SPLIT", "WHOLE")
 
 def _label_name(label):
     return str(label).lstrip("@") if not label.workspace_name else str(label)
@@ -29,11 +29,11 @@ def _objects(ctx, cc, folder, libraries, images):
     objects = [unit.host_object for library in libraries for unit in library.units]
     relocatable_images = []
     for library, chosen in zip(libraries, images):
-        if library.device_linkopts != None:
+        if library.layout == RELOCATABLE:
             relocatable_images = chosen
-        elif chosen == library.images:
+        elif library.layout == SPLIT and chosen == library.images:
             objects += [unit.fatbin_object for unit in library.units]
-        else:
+        elif library.layout == SPLIT:
             objects += [join_images(ctx, cc, folder, library.nvcc_flags, unit.id, unit.code, chosen) for unit in library.units]
     if relocatable_images:
         objects.append(link_device_code(ctx, cc, folder, libraries, relocatable_images))
@@ -41,7 +41,7 @@ def _objects(ctx, cc, folder, libraries, images):
 
 def _linkable_images(libraries):
     """Each library's images. Relocatable ones are linked together, so they keep those they share."""
-    relocatable = [library for library in libraries if library.device_linkopts != None]
+    relocatable = [library for library in libraries if library.layout == RELOCATABLE]
     return [
         [image for image in library.images if library not in relocatable or all([image in other.images for other in relocatable])]
         for library in libraries
@@ -107,7 +107,7 @@ def _cuda_module_impl(ctx):
     whole = _link(ctx, cc, ctx.label.name, libraries, every_image, gpus)
     per_gpu = {}
     for gpu in gpus:
-        images = [images_for(each, gpu) for each in every_image]
+        images = [each if library.layout == WHOLE else images_for(each, gpu) for library, each in zip(libraries, every_image)]
         folder = "%s.%s" % (ctx.label.name, version_name(gpu))
         is_whole = images == every_image
         per_gpu[gpu] = struct(file = whole.file, kernels = whole.kernels, gpus = [gpu]) if is_whole else _link(ctx, cc, folder, libraries, images, [gpu])

@@ -16,15 +16,22 @@ CudaDeviceInfo = provider(
     },
 )
 
+# How a library holds its device code: as images apart from its host objects, or inside those
+# objects, either waiting for a device link or finished.
+SPLIT = "split"
+RELOCATABLE = "relocatable"
+WHOLE = "whole"
+
 CudaInfo = provider(
     doc = "The compiled pieces of one `cuda_library`.",
     fields = {
         "images": "The images that the architecture list gives this library; possibly none.",
         "label": "The library's label.",
-        "device_linkopts": "Its options for the device link, or None if its code is not relocatable.",
+        "device_linkopts": "Its options for the device link.",
         "host_linkopts": "Its options for the host linker.",
+        "layout": "SPLIT, RELOCATABLE or WHOLE.",
         "nvcc_flags": "The options that nvcc gets.",
-        "units": "For each source, a struct of its id, source, code, host_object and fatbin_object; relocatable code has a host_object alone.",
+        "units": "For each source, a struct of its id, source, code, host_object and fatbin_object; unless SPLIT, a host_object alone.",
     },
 )
 

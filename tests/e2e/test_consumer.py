@@ -5,6 +5,8 @@ import zipfile
 
 import pytest
 
+from bazel.bootstrap import launcher
+
 
 @pytest.fixture(scope="module")
 def consumer(clone):
@@ -32,3 +34,12 @@ def test_compiler_errors_name_the_file_and_line(consumer):
     output = consumer.bazel("build", "//:squares", status=1)
     assert 'squares.cu(5): error: identifier "atomicAd" is undefined' in output
     assert "Traceback" not in output
+
+
+@pytest.mark.skipif(not launcher.rules_come_from_debian(), reason="the registry has rules_cuda")
+def test_the_adapter_says_why_it_is_unavailable(consumer):
+    (consumer.workspace / "adapted").mkdir()
+    (consumer.workspace / "adapted/BUILD.bazel").write_text(
+        'load("@flashinfer_bazel//cuda_rules:rules_cuda.bzl", "cuda_library")'
+    )
+    assert "Debian, which does not package it" in consumer.bazel("build", "//adapted:all", status=1)

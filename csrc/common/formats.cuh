@@ -61,25 +61,27 @@ __device__ __forceinline__ uint8_t float_to_ue8m0_ceil(float value) {
 }
 
 // Rounds eight values to nearest even and saturates at +-6; NaN becomes +6. `v[0]` takes the lowest
-// nibble.
-__device__ __forceinline__ uint32_t floats_to_e2m1x8(const float* v) {
+// nibble. Without `in_hardware`, even an image that has the instruction converts in software.
+__device__ __forceinline__ uint32_t floats_to_e2m1x8(const float* v, bool in_hardware) {
   uint32_t packed = 0;
   // CUDA 12.8 has no family targets and names each specific target by a macro of its own.
 #if __CUDA_ARCH__ >= 1000 &&                                                          \
     (defined(__CUDA_ARCH_FAMILY_SPECIFIC__) || defined(__CUDA_ARCH_FEAT_SM100_ALL) || \
      defined(__CUDA_ARCH_FEAT_SM101_ALL) || defined(__CUDA_ARCH_FEAT_SM120_ALL))
-  asm("{\n"
-      ".reg .b8 b<4>;\n"
-      "cvt.rn.satfinite.e2m1x2.f32 b0, %2, %1;\n"
-      "cvt.rn.satfinite.e2m1x2.f32 b1, %4, %3;\n"
-      "cvt.rn.satfinite.e2m1x2.f32 b2, %6, %5;\n"
-      "cvt.rn.satfinite.e2m1x2.f32 b3, %8, %7;\n"
-      "mov.b32 %0, {b0, b1, b2, b3};\n"
-      "}"
-      : "=r"(packed)
-      : "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]), "f"(v[4]), "f"(v[5]), "f"(v[6]), "f"(v[7]));
-  return packed;
-#else
+  if (in_hardware) {
+    asm("{\n"
+        ".reg .b8 b<4>;\n"
+        "cvt.rn.satfinite.e2m1x2.f32 b0, %2, %1;\n"
+        "cvt.rn.satfinite.e2m1x2.f32 b1, %4, %3;\n"
+        "cvt.rn.satfinite.e2m1x2.f32 b2, %6, %5;\n"
+        "cvt.rn.satfinite.e2m1x2.f32 b3, %8, %7;\n"
+        "mov.b32 %0, {b0, b1, b2, b3};\n"
+        "}"
+        : "=r"(packed)
+        : "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]), "f"(v[4]), "f"(v[5]), "f"(v[6]), "f"(v[7]));
+    return packed;
+  }
+#endif
   // The code of a magnitude y is the concave function min(2y, y + 2, y/2 + 4, 7), rounded to even.
   // Adding 2^23 rounds each line and leaves the integer in the float's low bits.
   constexpr float kRound = 0x1p23f;
@@ -93,7 +95,6 @@ __device__ __forceinline__ uint32_t floats_to_e2m1x8(const float* v) {
     packed = __funnelshift_l(__float_as_uint(v[i]), packed, 1) * 8 + code;
   }
   return packed - kRoundBits * 0x11111111u;
-#endif
 }
 
 }  // namespace flashinfer

@@ -22,16 +22,17 @@ bool transformer_engine_rounding() {
 
 // Without a `global` tensor the global scale is `global_value`. With `token_scales`, each row gets
 // a global scale of its own and the given one is the inverse of the range that rows are scaled to.
-void nvfp4_quantize(TensorView x, Optional<TensorView> global, double global_value,
-                    TensorView values, TensorView scales, Optional<TensorView> token_scales,
-                    int64_t layout, bool inverted, bool shuffle, bool pdl, const String& input_name,
-                    const String& global_name) {
+void nvfp4_quantize(bool hardware_e2m1, TensorView x, Optional<TensorView> global,
+                    double global_value, TensorView values, TensorView scales,
+                    Optional<TensorView> token_scales, int64_t layout, bool inverted, bool shuffle,
+                    bool pdl, const String& input_name, const String& global_name) {
   const Argument input(input_name.c_str(), x);
   input.on_gpu().dtype({kFloat16, kBFloat16, kFloat8E4m3});
   Problem problem = describe(input, {"values", values}, {"scales", scales}, layout, 16, 2);
   FLASHINFER_REQUIRE(!shuffle || problem.rows % 128 == 0)
       << "do_shuffle needs a multiple of 128 rows in " << input.name << ", not " << problem.rows;
   problem.shuffle = shuffle;
+  problem.hardware_e2m1 = hardware_e2m1;
   problem.global.value = static_cast<float>(global_value);
   problem.global.inverted = inverted;
   problem.global.transformer_engine = transformer_engine_rounding();
@@ -53,11 +54,13 @@ void nvfp4_quantize(TensorView x, Optional<TensorView> global, double global_val
   run(token_scales.has_value() ? nvfp4_per_token : nvfp4, input, problem, pdl);
 }
 
-void mxfp4_quantize(TensorView x, TensorView values, TensorView scales, int64_t layout, bool pdl,
-                    const String& input_name) {
+void mxfp4_quantize(bool hardware_e2m1, TensorView x, TensorView values, TensorView scales,
+                    int64_t layout, bool pdl, const String& input_name) {
   const Argument input(input_name.c_str(), x);
   input.on_gpu().dtype({kFloat16, kBFloat16, kFloat8E4m3});
-  run(mxfp4, input, describe(input, {"values", values}, {"scales", scales}, layout, 32, 2), pdl);
+  Problem problem = describe(input, {"values", values}, {"scales", scales}, layout, 32, 2);
+  problem.hardware_e2m1 = hardware_e2m1;
+  run(mxfp4, input, problem, pdl);
 }
 
 }  // namespace

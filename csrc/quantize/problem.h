@@ -34,7 +34,8 @@ struct Problem {
   void* values;
   uint8_t* scales;
   SfLayout layout;
-  bool shuffle = false;  // Writes row r to `shuffled_row(r)`.
+  bool shuffle = false;        // Writes row r to `shuffled_row(r)`.
+  bool hardware_e2m1 = false;  // Uses the conversion instruction, if the image has it.
 
   GlobalScale global;
   float* token_scales = nullptr;

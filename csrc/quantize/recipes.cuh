@@ -18,15 +18,17 @@ struct BlockScale {
 struct E2m1Elements {
   static constexpr float kMax = kE2m1Max;
 
-  static __device__ __forceinline__ uint2 encode(const float (&v)[kChunkSize]) {
-    return {floats_to_e2m1x8(v), floats_to_e2m1x8(v + 8)};
+  static __device__ __forceinline__ uint2 encode(const Problem& problem,
+                                                 const float (&v)[kChunkSize]) {
+    return {floats_to_e2m1x8(v, problem.hardware_e2m1),
+            floats_to_e2m1x8(v + 8, problem.hardware_e2m1)};
   }
 };
 
 struct E4m3Elements {
   static constexpr float kMax = kE4m3Max;
 
-  static __device__ __forceinline__ uint4 encode(const float (&v)[kChunkSize]) {
+  static __device__ __forceinline__ uint4 encode(const Problem&, const float (&v)[kChunkSize]) {
     const auto word = [&](int i) {
       return floats_to_e4m3x2(v[i], v[i + 1]) | uint32_t{floats_to_e4m3x2(v[i + 2], v[i + 3])}
                                                     << 16;
@@ -95,7 +97,7 @@ __device__ __forceinline__ void store(const Problem& problem, uint32_t row, uint
   if (row < problem.rows && index < problem.output_chunks) {
     float scaled[kChunkSize];
     chunk.multiply(scale.multiplier, scaled);
-    auto packed = Recipe::encode(scaled);
+    auto packed = Recipe::encode(problem, scaled);
     static_cast<decltype(packed)*>(problem.values)[target * problem.output_chunks + index] = packed;
   }
 }

@@ -12,6 +12,7 @@ from flashinfer.quantization.arguments import (
     matrix_shape,
     new_rows,
 )
+from flashinfer.quantization.conversion import HardwareConversion
 from flashinfer.quantization.dequantization import e2m1_and_ufp8sf_scale_to_float, mxfp4_dequantize
 from flashinfer.quantization.layouts import (
     block_scale_interleave,
@@ -39,6 +40,7 @@ nvfp4_block_scale_interleave = block_scale_interleave
 
 _NVFP4 = ModuleFunction("fp4_quantization", "nvfp4_quantize")
 _MXFP4 = ModuleFunction("fp4_quantization", "mxfp4_quantize")
+_IN_HARDWARE = HardwareConversion(_MXFP4)
 
 
 @custom_op("nvfp4_quantize", mutates=("values", "scales", "token_scales"))
@@ -56,8 +58,9 @@ def _launch_nvfp4(
     input_name: str,
     global_name: str,
 ) -> None:
-    _NVFP4[x.get_device()](
-        x, global_scale, global_value, values, scales, token_scales,
+    device = x.get_device()
+    _NVFP4[device](
+        _IN_HARDWARE[device], x, global_scale, global_value, values, scales, token_scales,
         layout, inverted, shuffle, pdl, input_name, global_name,
     )  # fmt: skip
 
@@ -66,7 +69,8 @@ def _launch_nvfp4(
 def _launch_mxfp4(
     x: torch.Tensor, values: torch.Tensor, scales: torch.Tensor, layout: int, pdl: bool, name: str
 ) -> None:
-    _MXFP4[x.get_device()](x, values, scales, layout, pdl, name)
+    device = x.get_device()
+    _MXFP4[device](_IN_HARDWARE[device], x, values, scales, layout, pdl, name)
 
 
 def _is_column_major(x: torch.Tensor) -> bool:

@@ -9,8 +9,7 @@ from tests import tools
 @pytest.mark.parametrize(("image", "native"), [("90a", False), ("100a", True), ("120", True)])
 def test_e2m1_conversion(image, native):
     (library,) = (path for path in tools.paths("MODULES") if path.stem == "fp4_quantization")
-    kernels = tools.cuobjdump("--dump-sass", "-arch", f"sm_{image}", library).split("Function :")[
-        1:
-    ]
+    listing = tools.cuobjdump("--dump-sass", "-arch", f"sm_{image}", library)
+    kernels = listing.split("Function :")[1:]
     assert kernels
     assert all(("F2FP.SATFINITE.E2M1" in kernel) == native for kernel in kernels)

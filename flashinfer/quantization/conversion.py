@@ -1,0 +1,44 @@
+"""Decides whether a device converts to E2M1 with Blackwell's instruction, which is untried."""
+
+import warnings
+
+import torch
+
+from cuda_rules import arch
+from flashinfer import env
+from flashinfer.runtime import ModuleFunction, gpu_of
+from flashinfer.tllm_enums import SfLayout
+
+_FIRST_GPU = arch.Gpu(10, 0)
+
+
+class HardwareConversion(dict[int, bool]):
+    """For each device, whether the instruction gives the bytes that the software does."""
+
+    def __init__(self, mxfp4_quantize: ModuleFunction) -> None:
+        super().__init__()
+        self._quantize = mxfp4_quantize
+
+    def __missing__(self, device: int) -> bool:
+        if gpu_of(device) < _FIRST_GPU or env.flag("FLASHINFER_DISABLE_UNTRIED_KERNELS"):
+            return self.setdefault(device, False)
+        with torch.cuda.device(device):
+            if torch.cuda.is_current_stream_capturing():
+                return False  # The comparison has to wait for the GPU.
+        self[device] = torch.equal(self._convert(device, True), self._convert(device, False))
+        if not self[device]:
+            warnings.warn(
+                f"the hardware's FP4 conversion is set aside on cuda:{device}, since it differs "
+                "from the software's. Please report this, with `flashinfer show-config`",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        return self[device]
+
+    def _convert(self, device: int, in_hardware: bool) -> torch.Tensor:
+        # Eighths from -6 to 6 hit every code and every tie, and each in every position of a word.
+        x = (torch.arange(97 * 32, device=device) % 97 / 8 - 6).to(torch.bfloat16).view(97, 32)
+        values, scales = (x.new_zeros(97, cols, dtype=torch.uint8) for cols in (16, 1))
+        layout = int(SfLayout.layout_linear)
+        self._quantize[device](in_hardware, x, values, scales, layout, False, "sample")
+        return values

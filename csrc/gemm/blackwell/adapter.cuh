@@ -89,11 +89,15 @@ class Adapter {
       cutlass::gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue::SharedStorage) +
                                                         Family::kPaddingBytes>,
       Schedule>::CollectiveOp;
+  using Universal =
+      cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, Mainloop, Epilogue>;
 
  public:
-  // As a class of its own, it keeps CUTLASS's hundreds of template arguments out of the symbol.
-  struct Kernel
-      : cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, Mainloop, Epilogue> {
+  // nvcc's launch stub spells these types out for the host compiler, so both are classes of our
+  // own. CUTLASS's would not do: from cute::Int<16u>, nvcc makes C<16> and GCC 14 makes C<16u>.
+  // Such types are empty, so the two agree on the layout of Params, but not on its name.
+  struct Kernel : Universal {
+    struct Params : Universal::Params {};
   };
   static_assert(Kernel::SharedStorageSize <= Family::kSharedBytes,
                 "the kernel needs more shared memory than its GPUs have");
@@ -151,7 +155,8 @@ class Adapter {
   }
 
   static cudaError_t run(const Problem& p, const Device& device, const LaunchContext& context) {
-    const auto params = Kernel::to_underlying_arguments(arguments(p, device), nullptr);
+    const typename Kernel::Params params{
+        Kernel::to_underlying_arguments(arguments(p, device), nullptr)};
     const dim3 cluster(cute::size<0>(Cluster{}), cute::size<1>(Cluster{}));
     return launch<cutlass_gemm<Kernel>>(
         {Kernel::get_grid_shape(params), Kernel::get_block_shape(), Kernel::SharedStorageSize,

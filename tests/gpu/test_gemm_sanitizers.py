@@ -1,0 +1,43 @@
+"""compute-sanitizer finds no stray access and no race in any tactic, on ragged shapes."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.gpu.gemm_cases import make
+from tests.installation import child_environment
+
+SHAPES = [(1, 8, 16), (13, 137, 1056), (131, 264, 400)]
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+@pytest.mark.parametrize(
+    "variants",
+    [
+        "fp8_prepared bmm",
+        "groupwise groupwise_mn",
+        "mxfp8 mxfp4_trtllm",
+        "nvfp4_per_token bf16_fp4_unprepared",
+    ],
+)
+def test_clean(tool, variants):
+    sanitizer = shutil.which("compute-sanitizer")
+    if not sanitizer:
+        pytest.skip("needs compute-sanitizer on PATH")
+    command = [sanitizer, f"--tool={tool}", "--error-exitcode=1", "--kernel-name=kns=flashinfer"]
+    command += [sys.executable, "-m", "tests.gpu.test_gemm_sanitizers", *variants.split()]
+    # Within one of PyTorch's pooled blocks, an overrun would go unseen.
+    environment = child_environment() | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
+    assert "SUMMARY: 0 " in result.stdout
+
+
+if __name__ == "__main__":
+    for variant in sys.argv[1:]:
+        for shape in SHAPES:
+            case = make(variant, *shape)
+            for tactic, out in case.results_of_every_tactic():
+                case.check(out, tactic)

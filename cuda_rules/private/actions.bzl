@@ -1,9 +1,9 @@
-"""The actions into which an nvcc command is split: device, host and join; and those of `rdc`."""
+"""The actions into which an nvcc command is split: device, pack, host and join; and those of `rdc`."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
 load("@rules_cc//cc:action_names.bzl", "ACTION_NAMES")
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
-load("//cuda_rules:arch/model.bzl", "CUBIN", "PLAIN", "arch_name", "arch_number", "image_defines", "image_name", "targets")
+load("//cuda_rules:arch/model.bzl", "CUBIN", "PLAIN", "PTX", "arch_name", "arch_number", "image_defines", "image_name", "targets")
 load(":memory.bzl", "resource_set")
 load(":providers.bzl", "RELOCATABLE")
 load(":toolchain.bzl", "SELECTION_ATTRS", "run_tool", "toolchain_of")
@@ -12,6 +12,9 @@ COMPILER_ATTRS = SELECTION_ATTRS | {
     "_cc_toolchain": attr.label(default = Label("@bazel_tools//tools/cpp:current_cc_toolchain")),
     "_compiler_tools": attr.label(default = Label("//cuda_rules:compiler_tools")),
 }
+
+# An action is keyed on these and on its own tool, so that a change to another recompiles nothing.
+_SHARED_TOOLS = ["__init__.py", "front_end.py", "nvcc.py"]
 
 def host_compiler(ctx):
     """Describes the platform's C++ toolchain.
@@ -53,7 +56,7 @@ def _run(ctx, cc, step, args, nvcc_flags, inputs, transitive_inputs = [], **kwar
         ctx,
         "cuda_rules.tools." + step,
         arguments = [args],
-        inputs = inputs + ctx.files._compiler_tools,
+        inputs = inputs + [file for file in ctx.files._compiler_tools if file.basename in _SHARED_TOOLS + [step + ".py"]],
         transitive_inputs = transitive_inputs + [toolchain.compiler_files, cc.toolchain.all_files],
         **kwargs
     )
@@ -80,6 +83,21 @@ def _compile(ctx, cc, step, args, recipe, unit, archs, inputs, **kwargs):
         **kwargs
     )
 
+def _pack_image(ctx, cc, recipe, image, code):
+    output = ctx.actions.declare_file(code.basename + ".fatbin", sibling = code)
+    _run(
+        ctx,
+        cc,
+        "pack_image",
+        ctx.actions.args().add("--image", image_name(image)).add("--code", code).add("--output", output),
+        recipe.nvcc_flags,
+        inputs = [code],
+        outputs = [output],
+        mnemonic = "CudaPack",
+        progress_message = "Compressing %{output}",
+    )
+    return output
+
 def compile_device(ctx, cc, recipe, unit, arch):
     """Compiles one source for one architecture.
 
@@ -91,7 +109,8 @@ def compile_device(ctx, cc, recipe, unit, arch):
         arch: The architecture.
 
     Returns:
-        A struct of the cubin, the PTX, and the stub that registers the kernels with the runtime.
+        A struct: `fatbins`, the packed cubin and, unless it is conditional, the packed PTX; and
+        `stub`, which registers the kernels with the runtime.
     """
     stem = "_cuda/%s/%s.%s." % (ctx.label.name, unit.id, arch_number(arch))
     cubin, ptx, stub = [ctx.actions.declare_file(stem + suffix) for suffix in ["cubin", "ptx", "stub.c"]]
@@ -110,7 +129,9 @@ def compile_device(ctx, cc, recipe, unit, arch):
         mnemonic = "CudaDevice",
         progress_message = "Compiling %s for %s" % (unit.source.short_path, arch_name(arch)),
     )
-    return struct(cubin = cubin, ptx = ptx, stub = stub)
+    embeddable = {CUBIN: cubin, PTX: ptx} if arch[2] == PLAIN else {CUBIN: cubin}
+    fatbins = {kind: _pack_image(ctx, cc, recipe, (arch, kind), file) for kind, file in embeddable.items()}
+    return struct(fatbins = fatbins, stub = stub)
 
 def compile_host(ctx, cc, recipe, unit, arch, stub):
     """Compiles the host side of one source, leaving its fatbin as an undefined symbol.
@@ -142,33 +163,29 @@ def compile_host(ctx, cc, recipe, unit, arch, stub):
     )
     return output
 
-def join_images(ctx, cc, folder, nvcc_flags, unit_id, code, images):
-    """Packs images of one source into the fatbin that its host object asks for.
+def join_images(ctx, cc, folder, unit_id, code, images):
+    """Joins images of one source into the fatbin that its host object asks for.
 
     Args:
         ctx: The rule.
         cc: From `host_compiler`.
         folder: Where the output goes, under `_cuda`.
-        nvcc_flags: The library's options.
         unit_id: The source's id.
         code: The results of `compile_device`, by architecture.
-        images: The images to pack.
+        images: The images to join.
 
     Returns:
         The object file.
     """
     output = ctx.actions.declare_file("_cuda/%s/%s.fatbin.o" % (folder, unit_id))
-    files = [code[arch].cubin if kind == CUBIN else code[arch].ptx for arch, kind in images]
-    args = ctx.actions.args().add("--id", unit_id).add("--output", output)
-    for image, file in zip(images, files):
-        args.add_all("--image", [image_name(image), file])
+    fatbins = [code[arch].fatbins[kind] for arch, kind in images]
     _run(
         ctx,
         cc,
         "join_images",
-        args,
-        nvcc_flags,
-        inputs = files,
+        ctx.actions.args().add_all(fatbins).add("--id", unit_id).add("--output", output),
+        nvcc_flags = [],
+        inputs = fatbins,
         outputs = [output],
         mnemonic = "CudaJoin",
         progress_message = "Joining images into %{output}",

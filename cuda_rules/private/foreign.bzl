@@ -32,7 +32,6 @@ def _foreign_library_impl(ctx):
             layout = WHOLE,
             images = images,
             units = [struct(host_object = file) for file in objects],
-            nvcc_flags = [],
             device_linkopts = [],
             host_linkopts = [flag for each in own for flag in each.user_link_flags],
         ),

@@ -115,7 +115,7 @@ def _compile_units(ctx, cc, recipe, images):
             source = unit.source,
             code = by_arch,
             host_object = compile_host(ctx, cc, recipe, unit, lowest, by_arch[lowest].stub),
-            fatbin_object = join_images(ctx, cc, ctx.label.name, recipe.nvcc_flags, unit.id, by_arch, images),
+            fatbin_object = join_images(ctx, cc, ctx.label.name, unit.id, by_arch, images),
         )
         for unit, by_arch in zip(recipe.units, code)
     ]
@@ -141,7 +141,6 @@ def _cuda_library_impl(ctx):
         label = ctx.label,
         images = images,
         units = (_compile_relocatable if ctx.attr.rdc else _compile_units)(ctx, cc, recipe, images) if images else [],
-        nvcc_flags = recipe.nvcc_flags,
         layout = RELOCATABLE if ctx.attr.rdc else SPLIT,
         device_linkopts = ctx.attr.linkopts,
         host_linkopts = ctx.attr.host_linkopts,

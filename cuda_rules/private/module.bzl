@@ -34,7 +34,7 @@ def _objects(ctx, cc, folder, libraries, images):
         elif library.layout == SPLIT and chosen == library.images:
             objects += [unit.fatbin_object for unit in library.units]
         elif library.layout == SPLIT:
-            objects += [join_images(ctx, cc, folder, library.nvcc_flags, unit.id, unit.code, chosen) for unit in library.units]
+            objects += [join_images(ctx, cc, folder, unit.id, unit.code, chosen) for unit in library.units]
     if relocatable_images:
         objects.append(link_device_code(ctx, cc, folder, libraries, relocatable_images))
     return objects

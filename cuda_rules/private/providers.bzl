@@ -11,7 +11,7 @@ CudaSelectionInfo = provider(
 CudaDeviceInfo = provider(
     doc = "The device code of a library, for every architecture that it could be asked for.",
     fields = {
-        "code": "For each source, a dict from architecture to a struct of its cubin, ptx and stub files.",
+        "code": "For each source, a dict from architecture to the result of `compile_device`.",
         "recipe": "The sources and flags that the code comes from, free of configuration paths.",
     },
 )
@@ -30,7 +30,6 @@ CudaInfo = provider(
         "device_linkopts": "Its options for the device link.",
         "host_linkopts": "Its options for the host linker.",
         "layout": "SPLIT, RELOCATABLE or WHOLE.",
-        "nvcc_flags": "The options that nvcc gets.",
         "units": "For each source, a struct of its id, source, code, host_object and fatbin_object; unless SPLIT, a host_object alone.",
     },
 )

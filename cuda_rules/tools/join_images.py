@@ -1,52 +1,39 @@
-"""Packs compiled images into a fatbin, and that into an object for the host's linker."""
+"""Joins fatbins of one image each into one, inside an object for the host's linker."""
 
 from __future__ import annotations
 
-import re
-
 from cuda_rules.tools import nvcc
 
+# A fatbin is a header of 16 bytes, whose second half counts the bytes of the self-contained
+# entries that follow it.
 _OBJECT = """\
 .section .nv_fatbin, "a"
 .balign 8
 .globl {symbol}
 .hidden {symbol}
 {symbol}:
-.incbin "images.fatbin"
+.incbin "{first}", 0, 8
+.quad 2f - 1f
+1:
+{entries}
+2:
 .section .note.GNU-stack, "", %progbits
 """
 
 
-def _with_our_file(word: str, files: dict[str, str]) -> str:
-    match = re.fullmatch(r"(--image3=kind=(elf|ptx),sm=(\w+),file=).*", word)
-    if not match:
-        return word
-    return match[1] + files[("sm_" if match[2] == "elf" else "compute_") + match[3]]
-
-
 def main() -> None:
     parser = nvcc.parser()
-    parser.add_argument(
-        "--image", nargs=2, action="append", metavar=("NAME", "FILE"), required=True
-    )
+    parser.add_argument("fatbins", nargs="+")
     parser.add_argument("--id", required=True, help="the source's id")
     parser.add_argument("--output", required=True)
     options = parser.parse_args()
-    files = dict(options.image)
 
+    paths = [path.replace('"', r"\"") for path in options.fatbins]
+    entries = "\n".join(f'.incbin "{path}", 16' for path in paths)
+    text = _OBJECT.format(symbol=nvcc.fatbin_symbol(options.id), first=paths[0], entries=entries)
     with nvcc.working_beside(options.output, options) as compiler:
-        steps = compiler.steps(*nvcc.gencodes(files), "--compile", compiler.write("images.cu", ""))
-        fatbinary = nvcc.find(steps, "fatbinary")
         compiler.run(
-            [
-                _with_our_file(word, files)
-                for word in fatbinary
-                if not word.startswith("--embedded-fatbin")
-            ]
-        )
-        source = compiler.write("images.s", _OBJECT.format(symbol=nvcc.fatbin_symbol(options.id)))
-        compiler.run(
-            [options.cc, "-c", "-w", source, f"-I{compiler.scratch}", "-o", options.output]
+            [options.cc, "-c", "-w", compiler.write("images.s", text), "-o", options.output]
         )
 
 

@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,8 +39,10 @@ class Scope:
     pdl: bool = True
     records: list[Record] | None = None
     settings: tuning.Settings = field(default_factory=tuning.Settings)
-    # For calls of given shapes, the shape of the result and a launcher for each kind of them.
-    bound: dict[Any, tuple[tuple[int, ...], tuple[Launcher, ...]]] = field(default_factory=dict)
+    # For calls of given shapes, what allocates the result and a launcher for each kind of them.
+    bound: dict[Any, tuple[Callable[[], Tensor], tuple[Launcher, ...]]] = field(
+        default_factory=dict
+    )
 
 
 _DEFAULT_SCOPE = Scope()
@@ -68,11 +71,13 @@ def multiply(
     # The key only narrows the search: a launcher checks every argument, and declines other kinds.
     if not (is_dynamo_compiling() or _len_torch_dispatch_stack()):
         try:
-            shape, launchers = _thread.scope.bound[options, dtype, a.get_device(), a.shape, b.shape]
+            allocate, launchers = _thread.scope.bound[
+                options, dtype, a.get_device(), a.shape, b.shape
+            ]
         except (AttributeError, KeyError, TypeError):
             pass
         else:
-            result = a.new_empty(*shape, dtype=dtype) if out is None else out
+            result = allocate() if out is None else out
             for launcher in launchers:
                 if launcher(a, b, a_scale, b_scale, alpha, bias, result, options):
                     return result
@@ -94,14 +99,16 @@ def _launch(
 ) -> None:
     bound = _thread.scope.bound
     key = options, out.dtype, a.get_device(), a.shape, b.shape
-    _, launchers = bound.get(key, ((), ()))
+    _, launchers = bound.get(key, (None, ()))
     for launcher in launchers:
         if launcher(a, b, a_scale, b_scale, alpha, bias, out, options):
             return
     if new := _launch_new_kind(Call(a, b, a_scale, b_scale, alpha, bias, out, options)):
         if len(bound) >= _MAX_KEYS:
             bound.clear()
-        bound[key] = tuple(out.shape), (new, *launchers)[:_MAX_KINDS_PER_KEY]
+        # PyTorch allocates fastest when given bare sizes. The empty tensor holds no memory.
+        allocate = functools.partial(out.new_empty(0).new_empty, *out.shape)
+        bound[key] = allocate, (new, *launchers)[:_MAX_KINDS_PER_KEY]
 
 
 def _launch_new_kind(call: Call) -> Launcher | None:

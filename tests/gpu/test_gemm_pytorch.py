@@ -83,3 +83,14 @@ def test_the_launch_follows_the_tensors_device(variant):
         name = case.name_of("b")
         with pytest.raises(ValueError, match=f"{name} is on cuda:0"):
             other(**{name: case.arguments[name]})
+
+
+def test_a_first_call_in_inference_mode_leaves_later_results_ordinary(variant):
+    case = make(variant, 11)
+    with torch.inference_mode():
+        first = case()
+    later = case()
+    assert first.is_inference()
+    assert not later.is_inference()
+    assert later.data_ptr() != first.data_ptr()
+    assert torch.equal(later, first)

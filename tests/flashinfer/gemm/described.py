@@ -23,7 +23,7 @@ WHEEL = {
 
 
 class Described(torch.Tensor):
-    """A tensor without data that claims to be on a GPU."""
+    """A CPU tensor that claims to be on a GPU."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl
     is_cuda = True
@@ -37,7 +37,7 @@ class Described(torch.Tensor):
 
 
 def tensor(index, *shape, dtype=torch.float8_e4m3fn):
-    made = torch.empty(shape, dtype=dtype, device="meta").as_subclass(Described)
+    made = torch.empty(shape, dtype=dtype).as_subclass(Described)
     made.index = index
     return made
 

@@ -6,7 +6,6 @@ import os
 import platform
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from bazel.bootstrap import rule_sets
@@ -30,8 +29,11 @@ def _command(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     # The helpers that this build of Bazel unpacks for itself cannot find their libraries; those
     # that the package ships can. Its own wrapper script is avoided: it splits quoted arguments.
     install_base = next((prefix / "share/bazel/install").iterdir())
-    command = [str(prefix / "bin/bazel-real"), f"--install_base={install_base}", *startup]
-    return [*command, *arguments], {**os.environ, "JAVA_HOME": str(Path(prefix, "lib/jvm"))}
+    startup.append(f"--install_base={install_base}")
+    # Bazel knows --version only as its sole argument.
+    options = arguments if list(arguments) == ["--version"] else [*startup, *arguments]
+    environment = {**os.environ, "JAVA_HOME": str(prefix / "lib/jvm")}
+    return [str(prefix / "bin/bazel-real"), *options], environment
 
 
 def main(arguments: Sequence[str]) -> NoReturn:

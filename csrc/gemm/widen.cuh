@@ -11,6 +11,22 @@
 
 namespace flashinfer::gemm {
 
+__device__ __forceinline__ __half2 as_half2(uint32_t bits) {
+  return reinterpret_cast<const __half2&>(bits);
+}
+
+__device__ __forceinline__ uint32_t as_bits(__half2 pair) {
+  return reinterpret_cast<const uint32_t&>(pair);
+}
+
+// One instruction, where the compiler would use two.
+template <uint32_t kMask>
+__device__ __forceinline__ uint32_t select_bits(uint32_t inside, uint32_t outside) {
+  uint32_t bits;
+  asm("lop3.b32 %0, %1, %3, %2, 0xE2;" : "=r"(bits) : "r"(inside), "r"(outside), "n"(kMask));
+  return bits;
+}
+
 __device__ __forceinline__ uint32_t mul_bf16x2(uint32_t a, uint32_t b) {
   uint32_t product;
 #if __CUDA_ARCH__ >= 900
@@ -36,14 +52,22 @@ __device__ __forceinline__ uint32_t sign_extend_pair(uint32_t word, int pair) {
 // and mantissa reads as its value times 2^-126, the subnormal included.
 constexpr uint32_t kE2m1InBf16x2 = 0x81C081C0;
 
-// Pairs nibble i with nibble i + 4. One multiplication does the shifts of sign and magnitude.
-__device__ __forceinline__ void spread_e2m1(uint32_t word, uint32_t* pairs) {
-#pragma unroll
-  for (int i = 0; i < 2; ++i) {
-    const uint32_t bytes = word >> 8 * i;
-    pairs[2 * i] = (bytes & 0x000F000F) * 0x1040 & kE2m1InBf16x2;
-    pairs[2 * i + 1] = (bytes & 0x00F000F0) * 0x0104 & kE2m1InBf16x2;
-  }
+// Bytes 2 * pair and 2 * pair + 1 of `word` as fp16.
+__device__ __forceinline__ uint32_t e4m3_pair_to_fp16x2(uint32_t word, int pair) {
+#if __CUDA_ARCH__ >= 890
+  uint32_t halves;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(static_cast<uint16_t>(word >> 16 * pair)));
+  return halves;
+#else
+  const uint32_t tiny = sign_extend_pair(word, pair) << 7 & 0xBF80BF80;
+  const __half2 value = __hmul2(as_half2(tiny), __float2half2_rn(256.0f));
+  const uint32_t is_nan = __heq2_mask(__habs2(value), __float2half2_rn(480.0f));
+  return as_bits(value) | is_nan;
+#endif
+}
+
+__device__ __forceinline__ uint32_t e5m2_pair_to_fp16x2(uint32_t word, int pair) {
+  return __byte_perm(word, 0, pair ? 0x3424 : 0x1404);
 }
 
 __device__ __forceinline__ uint32_t ue8m0_to_bf16x2(uint32_t code) {
@@ -53,45 +77,56 @@ __device__ __forceinline__ uint32_t ue8m0_to_bf16x2(uint32_t code) {
   return scale;
 }
 
-// A block-scaled format states its width, its block and its kGain: widened values are that many
-// times too small, and the epilogue makes up for it.
+// A block-scaled format states its width, its block, the type it widens to, and its kGain: widened
+// values are that many times too small, and the epilogue makes up for it. The 4-bit formats pair
+// nibble i of a word with nibble i + 4.
 
 struct Nvfp4 {
   static constexpr int kBits = 4;
   static constexpr int kBlock = 16;
-  // Scales carry as much of the missing 2^126 as 448 leaves room for.
-  static constexpr float kScaleBoost = 0x1p119f;
-  static constexpr float kGain = 0x1p126f / kScaleBoost;
+  static constexpr bool kFp16 = true;
+  // Moved into an fp16, a code is 2^14 too small. Scales carry as much of that as 448 has room for.
+  static constexpr float kGain = 0x1p7f;
 
   static __device__ __forceinline__ void widen(const uint32_t* raw, uint32_t scale_code,
                                                uint32_t (&pairs)[8]) {
-    const uint32_t bits = __float_as_uint(e4m3_to_float(scale_code) * kScaleBoost);
-    const uint32_t scale = __byte_perm(bits, 0, 0x3232);
-    spread_e2m1(raw[0], pairs);
-    spread_e2m1(raw[1], pairs + 4);
+    const __half2 scale = __low2half2(
+        __hmul2(as_half2(e4m3_pair_to_fp16x2(scale_code, 0)), __float2half2_rn(0x1p14f / kGain)));
 #pragma unroll
-    for (uint32_t& pair : pairs) pair = mul_bf16x2(pair, scale);
+    for (int i = 0; i < 4; ++i) {
+      // Each byte becomes the upper half of an fp16, with stray bits that the mask then clears.
+      const uint32_t word = raw[i / 2];
+      const uint32_t bytes = i % 2 ? select_bits<0x80808080>(word, word >> 3)
+                                   : select_bits<0x80808080>(word << 4, word << 1);
+      pairs[2 * i] = as_bits(__hmul2(as_half2(bytes << 8 & 0x8E008E00), scale));
+      pairs[2 * i + 1] = as_bits(__hmul2(as_half2(bytes & 0x8E008E00), scale));
+    }
   }
 };
 
 struct Mxfp4 {
   static constexpr int kBits = 4;
   static constexpr int kBlock = 32;
+  static constexpr bool kFp16 = false;
   static constexpr float kGain = 1.0f;
 
   static __device__ __forceinline__ void widen(const uint32_t* raw, uint32_t scale_code,
                                                uint32_t (&pairs)[8]) {
     const uint32_t scale = ue8m0_to_bf16x2(scale_code);
-    spread_e2m1(raw[0], pairs);
-    spread_e2m1(raw[1], pairs + 4);
 #pragma unroll
-    for (uint32_t& pair : pairs) pair = mul_bf16x2(mul_bf16x2(pair, kBf16x2PowerOfTwo<126>), scale);
+    for (int i = 0; i < 8; ++i) {
+      // One multiplication shifts both the sign and the magnitude.
+      const uint32_t bytes = raw[i / 4] >> (i & 2) * 4;
+      const uint32_t tiny = i % 2 ? (bytes & 0x00F000F0) * 0x0104 : (bytes & 0x000F000F) * 0x1040;
+      pairs[i] = mul_bf16x2(mul_bf16x2(tiny & kE2m1InBf16x2, kBf16x2PowerOfTwo<126>), scale);
+    }
   }
 };
 
 struct Mxfp8 {
   static constexpr int kBits = 8;
   static constexpr int kBlock = 32;
+  static constexpr bool kFp16 = false;
   static constexpr float kGain = 1.0f;
 
   static __device__ __forceinline__ void widen(const uint32_t* raw, uint32_t scale_code,
@@ -109,10 +144,19 @@ struct Mxfp8 {
   }
 };
 
+// The bytes of a unit.
+template <class Element>
+struct alignas(2 * Element::kBits) Unit {
+  uint32_t words[Element::kBits / 2];
+};
+
 // NVFP4 after pack_weights.cu. A word holds one thread's four registers of a 16 x 16 MMA operand,
 // in K's natural order, with the bits where the fewest instructions extract them.
 struct PackedNvfp4 {
-  static constexpr float kGain = Nvfp4::kGain;
+  static constexpr bool kFp16 = false;
+  // Scales carry as much of the missing 2^126 as 448 has room for.
+  static constexpr float kScaleBoost = 0x1p119f;
+  static constexpr float kGain = 0x1p126f / kScaleBoost;
 
   // The bits that `code` sets in a half word, as a member of register `slot`.
   static __device__ __forceinline__ uint32_t encode_value(uint32_t code, int slot) {
@@ -122,7 +166,7 @@ struct PackedNvfp4 {
 
   // Bits 4 to 11 of the boosted scale as a bf16; the others are the same for every positive E4M3.
   static __device__ __forceinline__ uint32_t encode_scale(float magnitude) {
-    return __float_as_uint(magnitude * Nvfp4::kScaleBoost) >> 20 & 0xFF;
+    return __float_as_uint(magnitude * kScaleBoost) >> 20 & 0xFF;
   }
 
   // One thread's share of a 16 x 64 tile. Bytes j % 2 and j % 2 + 2 of scale word j / 2 belong to
@@ -133,10 +177,7 @@ struct PackedNvfp4 {
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       const uint32_t codes = j < 2 ? scales.x : scales.y;
-      uint32_t both;  // (shifted & mask) | exponent, which the compiler would make two instructions
-      asm("lop3.b32 %0, %1, 0x0FF00FF0, 0x70007000, 0xEA;"
-          : "=r"(both)
-          : "r"(j % 2 ? codes >> 4 : codes << 4));
+      const uint32_t both = select_bits<0x0FF00FF0>(j % 2 ? codes >> 4 : codes << 4, 0x70007000);
       uint32_t upper, lower;
       asm("{\n"
           ".reg .b16 low, high;\n"
@@ -154,24 +195,6 @@ struct PackedNvfp4 {
     }
   }
 };
-
-// Bytes 2 * pair and 2 * pair + 1 of `word` as fp16.
-__device__ __forceinline__ uint32_t e4m3_pair_to_fp16x2(uint32_t word, int pair) {
-#if __CUDA_ARCH__ >= 890
-  uint32_t halves;
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(static_cast<uint16_t>(word >> 16 * pair)));
-  return halves;
-#else
-  const uint32_t tiny = sign_extend_pair(word, pair) << 7 & 0xBF80BF80;
-  const __half2 value = __hmul2(reinterpret_cast<const __half2&>(tiny), __float2half2_rn(256.0f));
-  const uint32_t is_nan = __heq2_mask(__habs2(value), __float2half2_rn(480.0f));
-  return reinterpret_cast<const uint32_t&>(value) | is_nan;
-#endif
-}
-
-__device__ __forceinline__ uint32_t e5m2_pair_to_fp16x2(uint32_t word, int pair) {
-  return __byte_perm(word, 0, pair ? 0x3424 : 0x1404);
-}
 
 // Interleaves the units of rows g and g + 8 into four 16 x 16 MMA operands.
 __device__ __forceinline__ void rows_to_fragments(const uint32_t (&upper)[8],

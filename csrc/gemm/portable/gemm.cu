@@ -47,7 +47,7 @@ __device__ __forceinline__ Row row_of_b(const Problem& p, int batch, int index) 
 }
 
 __device__ __forceinline__ Row row_of_a(const Problem& p, int batch, int index) {
-  const SfLayout layout = p.a_scales_8x4 ? SfLayout::k8x4 : SfLayout::k128x4;
+  const SfLayout layout = a_scale_layout(p);
   return {p.a, batch, min(index + quad_row(), p.m - 1), p.k, 0, layout};
 }
 

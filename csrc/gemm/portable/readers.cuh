@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "csrc/common/scale_layout.h"
+#include "csrc/gemm/operands.cuh"
 #include "csrc/gemm/pack_weights.h"
 #include "csrc/gemm/portable/plan.h"
 #include "csrc/gemm/widen.cuh"
@@ -24,10 +25,6 @@ __device__ __forceinline__ void load_16_bytes(uint32_t* words, const uint8_t* ad
                  : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                  : "l"(address));
   }
-}
-
-__device__ __forceinline__ void prefetch_to_l2(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 // One row of one operand, as a reader's constructor needs it.
@@ -118,7 +115,7 @@ class Fp8Row {
   int64_t scale_stride_;
 };
 
-// Nvfp4, Mxfp4 or Mxfp8 to bf16.
+// Nvfp4, Mxfp4 or Mxfp8 to 16 bits.
 template <class Element>
 class BlockScaledRow {
   using Values = RowValues<Element::kBits>;
@@ -286,7 +283,7 @@ template <class Element>
 struct BlockScaledFormat {
   using Tokens = BlockScaledRow<Element>;
   using Weights = RowPair<Tokens>;
-  static constexpr bool kFp16 = false;
+  static constexpr bool kFp16 = Element::kFp16;
   static constexpr bool kScalesSums = false;
   // The 128x4 layout keeps the scales of rows 32 apart together, so a warp takes such rows.
   static constexpr bool kStridedRows = true;

@@ -20,16 +20,16 @@ Plan make_plan(const Problem& p, const Device& device, int tile) {
   const int tokens = kWarpTiles[tile].tokens;
   Plan plan{tile, 1, 1, 1, 0};
 
-  // Split K until every SM has 8 warps, while each warp keeps the two steps that it loads at once.
-  // The split is all that decides the order of additions.
-  const int64_t wanted = p.batch_invariant ? 4 : ceil_div(8 * device.sm_count, warp_tiles(p, tile));
+  // Split K until every SM has about 8 warps, while each warp keeps the two steps that it loads at
+  // once. The split is all that decides the order of additions.
+  const int64_t wanted = p.batch_invariant ? 4 : ceil_div(7 * device.sm_count, warp_tiles(p, tile));
   const int limit = std::min({portable::max_warps(tokens), steps / 2});
   while (plan.k_warps < wanted && 2 * plan.k_warps <= limit) plan.k_warps *= 2;
 
   const int spare = std::max(8 / plan.k_warps, 1);
   while (plan.m_warps < std::min(spare, 4) && plan.m_warps * tokens < p.m) plan.m_warps *= 2;
   plan.n_warps = spare / plan.m_warps;
-  plan.prefetch_steps = p.m <= tokens ? std::min(ceil_div(steps, plan.k_warps), 4) : 0;
+  plan.prefetch_steps = p.m <= tokens ? 1 : 0;
   return plan;
 }
 

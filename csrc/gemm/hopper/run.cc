@@ -1,0 +1,180 @@
+// Describes a problem's tensors to TMA, and launches.
+#include <algorithm>
+#include <initializer_list>
+#include <utility>
+
+#include "csrc/gemm/hopper/plan.h"
+#include "csrc/gemm/pack_weights.h"
+
+namespace flashinfer::gemm::hopper {
+namespace {
+
+struct Axis {
+  int64_t size;
+  int64_t stride;  // bytes; ignored for the first axis
+  int box;
+};
+
+// Collects the first failure of several encodings.
+class Encoder {
+ public:
+  explicit Encoder(const Device& device) : device_(device) {}
+
+  // Reads beyond an axis give zeros, and writes beyond it are dropped.
+  void operator()(CUtensorMap* map, const void* data, CUtensorMapDataType type, int swizzle_bytes,
+                  std::initializer_list<Axis> axes) {
+    static const auto encode = [] {
+      void* function = nullptr;
+      cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000,
+                                       cudaEnableDefault, nullptr);
+      return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
+    }();
+    cuuint64_t sizes[5], strides[5];
+    cuuint32_t box[5], rank = 0;
+    const cuuint32_t ones[5] = {1, 1, 1, 1, 1};
+    for (const Axis& axis : axes) {
+      sizes[rank] = axis.size;
+      strides[rank] = axis.size > 1 ? axis.stride : 16;
+      box[rank++] = axis.box;
+    }
+    const CUtensorMapSwizzle swizzle = swizzle_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                                       : swizzle_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                       : swizzle_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
+                                                             : CU_TENSOR_MAP_SWIZZLE_NONE;
+    const auto attempt = [&] {
+      return encode(map, type, rank, const_cast<void*>(data), sizes, strides + 1, box, ones,
+                    CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    };
+    CUresult result = encode ? attempt() : CUDA_ERROR_NOT_SUPPORTED;
+    // A thread that has not used CUDA yet has no context.
+    if (result == CUDA_ERROR_INVALID_CONTEXT && cudaSetDevice(device_.ordinal) == cudaSuccess) {
+      result = attempt();
+    }
+    if (result != CUDA_SUCCESS) status = cudaErrorInvalidValue;
+  }
+
+  cudaError_t status = cudaSuccess;
+
+ private:
+  const Device& device_;
+};
+
+constexpr CUtensorMapDataType kBytes = CU_TENSOR_MAP_DATA_TYPE_UINT8;
+// A box is at most 256 elements long, so long runs of bytes are counted in eights.
+constexpr CUtensorMapDataType kEights = CU_TENSOR_MAP_DATA_TYPE_UINT64;
+
+int64_t batches(const Problem& p, const Operand& operand) {
+  return operand.batch_stride ? p.batch : 1;
+}
+
+// Each of the next three returns the bytes that its operand brings to a stage.
+
+int describe_packed_weights(Encoder& encode, const StageLayout& stage, Params& params) {
+  const Problem& p = params.problem;
+  const int64_t tiles = ceil_div(int64_t{p.k}, kPackedTileColumns);
+  const int height = std::min(params.plan.weights(), p.n) / kPackedTileRows;
+  const auto describe = [&](CUtensorMap* map, const void* data, int tile_bytes) {
+    encode(map, data, kEights, 0,
+           {{tiles * tile_bytes / 8, 0, stage.slabs * tile_bytes / 8},
+            {p.n / kPackedTileRows, tiles * tile_bytes, height}});
+    return height * stage.slabs * tile_bytes;
+  };
+  return describe(&params.weights, p.b.data, kPackedTileValueBytes) +
+         describe(&params.weight_scales, p.b.scales, kPackedTileScaleBytes);
+}
+
+int describe_weights(Encoder& encode, const StageLayout& stage, Params& params) {
+  const Problem& p = params.problem;
+  const int64_t row_bytes = is_fp4(p.format) ? p.k / 2 : p.k, row = p.b.row_stride;
+  const int width = stage.weight_row_bytes, height = std::min(params.plan.weights(), p.n);
+  if (p.b_layout == WeightLayout::kRowMajor) {
+    encode(&params.weights, p.b.data, kBytes, width,
+           {{row_bytes, 0, width},
+            {p.n, row, height},
+            {1, 0, 1},
+            {1, 0, 1},
+            {batches(p, p.b), p.b.batch_stride, 1}});
+  } else {
+    // The shuffle transposes each 8 x 4 rows. Swapping two axes has TMA transpose them back.
+    const bool blocked = p.b_layout == WeightLayout::kShuffledBlocked;
+    encode(&params.weights, p.b.data, kBytes, width,
+           {{blocked ? 128 : row_bytes, 0, width},
+            {4, 8 * row, 4},
+            {8, row, 8},
+            {p.n / 32, 32 * row, height / 32},
+            {blocked ? p.k / 128 : 1, p.n * row, 1}});
+  }
+  if (stage.atoms > 0) {
+    const int64_t atoms = ceil_div(int64_t{p.k}, p.format == Format::kNvfp4 ? 64 : 128);
+    encode(&params.weight_scales, p.b.scales, kEights, 0,
+           {{atoms * kScaleAtomBytes / 8, 0, stage.atoms * kScaleAtomBytes / 8},
+            {ceil_div(int64_t{p.n}, 128), atoms * kScaleAtomBytes, 1}});
+  }
+  return height * width + stage.atoms * kScaleAtomBytes;
+}
+
+int describe_tokens(Encoder& encode, const StageLayout& stage, Params& params, void* workspace) {
+  const Problem& p = params.problem;
+  const Plan& plan = params.plan;
+  if (widens_in_block(p.format, plan.tokens)) return 0;
+  Operand a = p.a;
+  int64_t row_bytes = int64_t{p.k} * (multiplies_fp8(p.format, plan.tokens) ? 1 : 2);
+  if (widens_first(p.format, plan.tokens)) {
+    a.data = workspace;
+    a.row_stride = row_bytes = 2 * widened_row_length(p.k);
+  }
+  // The second half of a pair's tokens starts where the swizzle does, at a multiple of 8 rows.
+  const int rows = std::min(p.m, plan.tokens);
+  params.token_rows = plan.pair == 1 ? rows : round_up(rows, 16) / 2;
+  encode(&params.tokens, a.data, kBytes, 128,
+         {{row_bytes, 0, 128},
+          {p.m, a.row_stride, params.token_rows},
+          {batches(p, a), a.batch_stride, 1}});
+  return stage.slabs * plan.pair * params.token_rows * 128;
+}
+
+}  // namespace
+
+cudaError_t run(const Problem& problem, const Device& device, const Plan& plan,
+                const LaunchContext& context) {
+  const Format format = problem.format;
+  const StageLayout stage = stage_layout(format, plan.tokens);
+  const bool transposed = transposes(format, plan.tokens);
+  Params params{};
+  Problem& p = params.problem = problem;
+  if (transposed) {
+    std::swap(p.a, p.b);
+    std::swap(p.m, p.n);
+  }
+  params.plan = plan;
+  params.order = tile_order(problem, plan);
+  params.stage_bytes = stage.bytes(plan.weights());
+  params.barriers_offset = plan.stages * params.stage_bytes + epilogue_bytes(plan);
+
+  const bool any_m = !transposed && !widens_in_block(format, plan.tokens);
+  const bool any_n = transposed || format == Format::kFp8 || format == Format::kBf16Nvfp4;
+  params.last_m = any_m ? std::max(p.m - plan.tokens, 0) : INT32_MAX;
+  params.last_n = any_n ? std::max(p.n - plan.weights(), 0) : INT32_MAX;
+
+  Encoder encode(device);
+  params.tma_bytes = describe_tokens(encode, stage, params, context.workspace) +
+                     (format == Format::kBf16Nvfp4 ? describe_packed_weights(encode, stage, params)
+                                                   : describe_weights(encode, stage, params));
+  if (plan.tma_store) {
+    const int width = transposed ? 32 : 64, height = transposed ? 64 : plan.tokens;
+    encode(&params.out, p.out, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2 * width,
+           {{problem.n, 0, width},
+            {problem.m, 2 * p.out_row_stride, height},
+            {p.batch, 2 * p.out_batch_stride, 1}});
+  }
+  if (encode.status != cudaSuccess) return encode.status;
+
+  if (format == Format::kFp8 || format == Format::kFp8Groupwise) return launch_fp8(params, context);
+  if (widens_first(format, plan.tokens)) {
+    if (const cudaError_t status = launch_widen_tokens(p, context)) return status;
+  }
+  return launch_block_scaled(params, context);
+}
+
+}  // namespace flashinfer::gemm::hopper

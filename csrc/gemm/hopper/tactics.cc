@@ -1,0 +1,109 @@
+// The Hopper module's tactics, one per tile, and the choice among them.
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <utility>
+
+#include "csrc/gemm/hopper/planner.h"
+
+namespace flashinfer::gemm {
+namespace {
+
+using hopper::Estimate;
+
+struct Tile {
+  const char* name;  // weights x tokens
+  int tokens;
+  int turns;
+};
+
+constexpr Tile kTiles[] = {
+    {"hopper_64x16", 16, 2},    {"hopper_64x32", 32, 2},    {"hopper_64x64", 64, 2},
+    {"hopper_128x16", 16, 1},   {"hopper_128x32", 32, 1},   {"hopper_128x64", 64, 1},
+    {"hopper_128x96", 96, 1},   {"hopper_128x128", 128, 1}, {"hopper_128x160", 160, 1},
+    {"hopper_128x192", 192, 1}, {"hopper_128x256", 256, 1},
+};
+
+// TMA needs rows that start at multiples of 16 bytes, and coordinates that fit in 32 bits.
+bool is_addressable(const Problem& p) {
+  return (p.n | p.out_row_stride | p.out_batch_stride) % 8 == 0 &&
+         reinterpret_cast<uintptr_t>(p.out) % 16 == 0 && std::max({p.m, p.n, p.k}) < 1 << 27 &&
+         (p.a.row_stride > 0 || p.m == 1) && (p.b.row_stride > 0 || p.format == Format::kBf16Nvfp4);
+}
+
+// The groupwise kernels take one scale of B for 128 rows, and transposed they know only alpha.
+bool has_supported_scales(const Problem& p) {
+  return p.format != Format::kFp8Groupwise ||
+         (p.b.scale_rows_log2 == 7 && !p.bias && !p.alpha_per_row);
+}
+
+// Planning would double the time of a launch, so each thread keeps its recent plans.
+std::optional<Estimate> plan_for(const Problem& p, const Device& device, int tile) {
+  if (!is_addressable(p) || !has_supported_scales(p)) return std::nullopt;
+  using Key = std::array<int32_t, 9>;
+  struct Entry {
+    Key key;
+    std::optional<Estimate> estimate;
+  };
+  static thread_local std::vector<Entry> recent(509);
+
+  const Key key = {static_cast<int32_t>(p.format),
+                   p.batch,
+                   p.m,
+                   p.n,
+                   p.k,
+                   p.batch_invariant,
+                   tile,
+                   device.sm_count,
+                   device.shared_bytes_per_block};
+  uint64_t hash = 0;
+  for (const int32_t field : key) hash = hash * 1000003 + field;
+  Entry& entry = recent[hash % recent.size()];
+  if (entry.key != key) {
+    entry = {key, hopper::best_plan(p, device, kTiles[tile].tokens, kTiles[tile].turns)};
+  }
+  return entry.estimate;
+}
+
+template <int kTile>
+Tactic tactic() {
+  return {
+      kTiles[kTile].name,
+      [](const Problem& p, const Device& device) { return plan_for(p, device, kTile).has_value(); },
+      [](const Problem& p, const Device&) -> size_t {
+        if (!hopper::widens_first(p.format, kTiles[kTile].tokens)) return 0;
+        return 2 * hopper::widened_row_length(p.k) * p.m;
+      },
+      [](const Problem& p, const Device& device, const LaunchContext& context) {
+        const std::optional<Estimate> best = plan_for(p, device, kTile);
+        return best ? hopper::run(p, device, best->plan, context) : cudaErrorInvalidValue;
+      }};
+}
+
+template <int... kIndices>
+std::vector<Tactic> tactics_of(std::integer_sequence<int, kIndices...>) {
+  return {tactic<kIndices>()...};
+}
+
+}  // namespace
+
+const std::vector<Tactic>& Tactics() {
+  static const std::vector<Tactic> tactics =
+      tactics_of(std::make_integer_sequence<int, std::size(kTiles)>());
+  return tactics;
+}
+
+int DefaultTactic(const Problem& p, const Device& device) {
+  int choice = kNoTactic;
+  float shortest = 0;
+  for (int tile = 0; tile < static_cast<int>(std::size(kTiles)); ++tile) {
+    const std::optional<Estimate> best = plan_for(p, device, tile);
+    if (best && (choice == kNoTactic || best->microseconds < shortest)) {
+      choice = tile;
+      shortest = best->microseconds;
+    }
+  }
+  return choice;
+}
+
+}  // namespace flashinfer::gemm

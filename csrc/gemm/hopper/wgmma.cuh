@@ -1,0 +1,135 @@
+// wgmma on 64 weights by N tokens. Sums 4j to 4j + 3 of lane 4g + t of warp w are those of weight
+// 16w + g with tokens 8j + 2t and 8j + 2t + 1, then those of the weight 8 further on.
+#pragma once
+
+#include <cstdint>
+
+namespace flashinfer::gemm::hopper {
+
+// Describes a tile in shared memory whose rows are 128 swizzled bytes along K.
+__device__ __forceinline__ uint64_t tile_descriptor(uint32_t address) {
+  constexpr uint64_t kSwizzle128 = uint64_t{1} << 62,
+                     kStrideOfEightRows = uint64_t{1024 >> 4} << 32;
+  return kSwizzle128 | kStrideOfEightRows | (address & 0x3FFFF) >> 4;
+}
+
+// What to add to a descriptor to move on by one instruction's 32 bytes of K.
+constexpr uint64_t kDescriptorStep = 32 >> 4;
+
+// Keeps the compiler from moving uses of these registers across the asynchronous instructions.
+template <int kCount>
+__device__ __forceinline__ void pin(float (&sums)[kCount]) {
+#pragma unroll
+  for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+}
+
+__device__ __forceinline__ void pin(uint32_t (&fragments)[4][4]) {
+#pragma unroll
+  for (int i = 0; i < 16; ++i) asm volatile("" : "+r"(fragments[i / 4][i % 4])::"memory");
+}
+
+__device__ __forceinline__ void wgmma_begin() {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+__device__ __forceinline__ void wgmma_commit() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Waits until at most kPending committed batches are unfinished.
+template <int kPending>
+__device__ __forceinline__ void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+// Products over 32 bytes of K. `widened` takes the weights from registers and adds to `d`; `fp8`
+// takes them from shared memory and adds if kAdd.
+template <int kTokens>
+struct Wgmma;
+
+// Inline PTX has to spell out every register.
+// clang-format off
+#define FLASHINFER_NAMES_8 \
+  "%0, %1, %2, %3, %4, %5, %6, %7"
+#define FLASHINFER_NAMES_16 FLASHINFER_NAMES_8 \
+  ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define FLASHINFER_NAMES_32 FLASHINFER_NAMES_16 \
+  ", %16, %17, %18, %19, %20, %21, %22, %23" \
+  ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define FLASHINFER_NAMES_48 FLASHINFER_NAMES_32 \
+  ", %32, %33, %34, %35, %36, %37, %38, %39" \
+  ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define FLASHINFER_NAMES_64 FLASHINFER_NAMES_48 \
+  ", %48, %49, %50, %51, %52, %53, %54, %55" \
+  ", %56, %57, %58, %59, %60, %61, %62, %63"
+#define FLASHINFER_NAMES_80 FLASHINFER_NAMES_64 \
+  ", %64, %65, %66, %67, %68, %69, %70, %71" \
+  ", %72, %73, %74, %75, %76, %77, %78, %79"
+#define FLASHINFER_NAMES_96 FLASHINFER_NAMES_80 \
+  ", %80, %81, %82, %83, %84, %85, %86, %87" \
+  ", %88, %89, %90, %91, %92, %93, %94, %95"
+#define FLASHINFER_NAMES_128 FLASHINFER_NAMES_96 \
+  ", %96, %97, %98, %99, %100, %101, %102, %103" \
+  ", %104, %105, %106, %107, %108, %109, %110, %111" \
+  ", %112, %113, %114, %115, %116, %117, %118, %119" \
+  ", %120, %121, %122, %123, %124, %125, %126, %127"
+#define FLASHINFER_SUMS_8(i) \
+  "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), \
+  "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), "+f"(d[i + 7])
+#define FLASHINFER_SUMS_16(i) FLASHINFER_SUMS_8(i), FLASHINFER_SUMS_8(i + 8)
+#define FLASHINFER_SUMS_32(i) FLASHINFER_SUMS_16(i), FLASHINFER_SUMS_16(i + 16)
+#define FLASHINFER_SUMS_48(i) FLASHINFER_SUMS_32(i), FLASHINFER_SUMS_16(i + 32)
+#define FLASHINFER_SUMS_64(i) FLASHINFER_SUMS_32(i), FLASHINFER_SUMS_32(i + 32)
+#define FLASHINFER_SUMS_80(i) FLASHINFER_SUMS_64(i), FLASHINFER_SUMS_16(i + 64)
+#define FLASHINFER_SUMS_96(i) FLASHINFER_SUMS_64(i), FLASHINFER_SUMS_32(i + 64)
+#define FLASHINFER_SUMS_128(i) FLASHINFER_SUMS_64(i), FLASHINFER_SUMS_64(i + 64)
+
+// A thread has x0 sums, so x0 to x4 are the numbers of the operands that follow them.
+#define FLASHINFER_FROM_SHARED(types, width, x0, x1, x2) \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k32.f32." types \
+               " {" FLASHINFER_NAMES_##x0 "}, %" #x0 ", %" #x1 ", %" #x2 ", 1, 1;" \
+               : FLASHINFER_SUMS_##x0(0) : "l"(a), "l"(b), "n"(int{kAdd}))
+
+#define FLASHINFER_FROM_REGISTERS(types, width, x0, x1, x2, x3, x4) \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." types \
+               " {" FLASHINFER_NAMES_##x0 "}, {%" #x0 ", %" #x1 ", %" #x2 ", %" #x3 "}," \
+               " %" #x4 ", 1, 1, 1, 0;" \
+               : FLASHINFER_SUMS_##x0(0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+
+#define FLASHINFER_WGMMA(width, x0, x1, x2, x3, x4) \
+  template <> \
+  struct Wgmma<width> { \
+    template <bool kFp16> \
+    static __device__ __forceinline__ void widened(float (&d)[x0], const uint32_t (&a)[4], \
+                                                   uint64_t b) { \
+      if constexpr (kFp16) { \
+        FLASHINFER_FROM_REGISTERS("f16.f16", width, x0, x1, x2, x3, x4); \
+      } else { \
+        FLASHINFER_FROM_REGISTERS("bf16.bf16", width, x0, x1, x2, x3, x4); \
+      } \
+    } \
+    template <bool kE5m2A, bool kE5m2B, bool kAdd> \
+    static __device__ __forceinline__ void fp8(float (&d)[x0], uint64_t a, uint64_t b) { \
+      if constexpr (kE5m2A && kE5m2B) { \
+        FLASHINFER_FROM_SHARED("e5m2.e5m2", width, x0, x1, x2); \
+      } else if constexpr (kE5m2A) { \
+        FLASHINFER_FROM_SHARED("e5m2.e4m3", width, x0, x1, x2); \
+      } else if constexpr (kE5m2B) { \
+        FLASHINFER_FROM_SHARED("e4m3.e5m2", width, x0, x1, x2); \
+      } else { \
+        FLASHINFER_FROM_SHARED("e4m3.e4m3", width, x0, x1, x2); \
+      } \
+    } \
+  }
+
+FLASHINFER_WGMMA(16, 8, 9, 10, 11, 12);
+FLASHINFER_WGMMA(32, 16, 17, 18, 19, 20);
+FLASHINFER_WGMMA(64, 32, 33, 34, 35, 36);
+FLASHINFER_WGMMA(96, 48, 49, 50, 51, 52);
+FLASHINFER_WGMMA(128, 64, 65, 66, 67, 68);
+FLASHINFER_WGMMA(160, 80, 81, 82, 83, 84);
+FLASHINFER_WGMMA(192, 96, 97, 98, 99, 100);
+FLASHINFER_WGMMA(256, 128, 129, 130, 131, 132);
+// clang-format on
+
+}  // namespace flashinfer::gemm::hopper

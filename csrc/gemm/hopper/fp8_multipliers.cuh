@@ -51,7 +51,7 @@ class Fp8Multiplier {
     }
   }
 
-  template <bool kA, bool kB, class Release>
+  template <bool kA, bool kB>
   __device__ __forceinline__ void accumulate(Fp8Types<kA, kB>, uint32_t stage, int,
                                              float (&sums)[kTokens / 2], Release release) {
     const uint32_t floats = stage + kStage.floats_offset;
@@ -83,12 +83,14 @@ class Fp8Multiplier {
         for (int i = from; i < to; ++i)
           of_tokens[i] = shared_at<float4>(floats + 64 * i + threadIdx.x % 4 * 16);
       };
+      if (kTransposed && first + kWave == kTokens) release.floats();
       // There are registers for the scales of 32 tokens while the tensor cores work.
       if constexpr (kTokenScales) load_token_scales(0, min(kWave / 16, 2));
       wgmma_wait<0>();
       pin(part_);
       if constexpr (kTokenScales) load_token_scales(2, kWave / 16);
-      if (first + kWave == kTokens) release();
+      if (kTokenScales) release.floats();
+      if (first + kWave == kTokens) release.stage();
 
 #pragma unroll
       for (int i = 0; i < kWave / 2; ++i) {
@@ -133,7 +135,6 @@ class Mxfp8Multiplier {
     loop(0);
   }
 
-  template <class Release>
   __device__ __forceinline__ void accumulate(int, uint32_t stage, int step, float (&sums)[8],
                                              Release release) {
     const uint64_t a = tile_descriptor(stage + weights_), b = tile_descriptor(stage);
@@ -156,8 +157,9 @@ class Mxfp8Multiplier {
       of_tokens[block] =
           shared_at<float4>(stage + kStage.floats_offset + 64 * block + threadIdx.x % 4 * 16);
     }
+    release.floats();
     wgmma_wait<0>();
-    release();
+    release.stage();
 
 #pragma unroll
     for (int block = 0; block < 4; ++block) {

@@ -4,8 +4,8 @@
 //
 // The format is a multiplier, built from (problem, seat, first weight of the first tile), with
 //   specialise(loop), which calls loop(tag) with whatever must not be decided inside the loop;
-//   accumulate(tag, stage, step, sums, release), which calls `release` once, as soon as it has no
-//     more use for this stage or, if kLags, for the one before.
+//   accumulate(tag, stage, step, sums, release), which releases this stage or, if kLags, the one
+//     before, as soon as it has no more use for it.
 #pragma once
 
 #include <type_traits>
@@ -25,10 +25,6 @@ __device__ __forceinline__ Barrier inbox(const Params& params, uint32_t shared, 
   return {shared + params.barriers_offset + 8 * (2 * kMaxStages + slice)};
 }
 
-// One lane frees a stage for its warp, unless lanes read what helpers wrote there: racecheck does
-// not accept one lane's word for the others.
-__device__ constexpr bool releases_by_lane(const StageLayout& stage) { return stage.floats > 0; }
-
 template <class Multiplier>
 __device__ __forceinline__ void consume(const Params& params, const Share& share, Ring ring,
                                         uint32_t shared, int warp) {
@@ -36,24 +32,13 @@ __device__ __forceinline__ void consume(const Params& params, const Share& share
   const Plan& plan = params.plan;
   const int turns = is_narrow(kTokens) ? plan.turns : 1;
   const Seat seat(warp, turns);
-  constexpr StageLayout kStage = stage_layout(Multiplier::kFormat, kTokens);
+
   const uint32_t buffer = shared + plan.stages * params.stage_bytes;
   TileIndex first = share.origin(params, share.first_tile);
   Multiplier multiplier(params.problem, seat, first.n);
   ring.advance(seat.turn);
   pdl_wait();
   const SharedAlpha alpha(params.problem);
-
-  // Both blocks of a pair write into a stage, so both hear that it is free.
-  const auto release = [&](Barrier empty) {
-    const int lane = threadIdx.x % 32;
-    __syncwarp();
-    if (releases_by_lane(kStage) && lane > 0 && empty.address) empty.arrive();
-    if (lane == 0 && empty.address) {
-      empty.arrive();
-      if (plan.pair > 1) empty.arrive_in_block(share.rank ^ 1);
-    }
-  };
 
   for (uint32_t tile = share.first_tile;;) {
     float sums[kTokens / 2] = {};
@@ -63,15 +48,16 @@ __device__ __forceinline__ void consume(const Params& params, const Share& share
 #pragma unroll 1
       for (int step = share.first_step + seat.turn; step < share.end_step; step += turns) {
         ring.wait_until_full();
-        multiplier.accumulate(tag, ring.stage(), step, sums,
-                              [&] { release(Multiplier::kLags ? previous : ring.empty()); });
+        multiplier.accumulate(
+            tag, ring.stage(), step, sums,
+            Release{Multiplier::kLags ? previous : ring.empty(), plan.pair, share.rank});
         previous = ring.empty();
         ring.advance(turns);
       }
     });
     if constexpr (Multiplier::kLags) {
       wgmma_wait<0>();
-      release(previous);
+      Release{previous, plan.pair, share.rank}.stage();
     }
     pin(sums);
 
@@ -111,7 +97,7 @@ __global__ void __launch_bounds__(kThreads, is_narrow(Multiplier::kTokens) ? 2 :
         Ring mine = ring;
         mine.advance(stage);
         mine.full().init(1 + 32 * kHelpsPerStage);
-        mine.empty().init(plan.weights() / 16 * (plan.pair + (releases_by_lane(kStage) ? 31 : 0)));
+        mine.empty().init(plan.weights() / 16 * (plan.pair + (kStage.floats > 0 ? 32 : 0)));
       }
       publish_barriers();
     } else if (warp == kConsumerWarps) {

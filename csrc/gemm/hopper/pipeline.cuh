@@ -40,6 +40,24 @@ class Ring {
   uint32_t parity_ = 0;
 };
 
+// How a consumer warp hands a stage back. This is on its critical path, so there are no branches.
+struct Release {
+  // Each lane, once it has read the stage's floats, if there are any. `stage` would do, but
+  // racecheck does not take one lane's word for the others.
+  __device__ void floats() const { empty.arrive(); }
+
+  // Both blocks of a pair write into a stage, so both hear that it is free.
+  __device__ void stage() const {
+    const int lane = threadIdx.x % 32;
+    __syncwarp();
+    if (lane < pair && empty.address) empty.arrive_in_block(rank ^ lane);
+  }
+
+  Barrier empty;  // 0 for no stage
+  int pair;
+  int rank;
+};
+
 // A block's share of the problem: some tiles, and the same steps along K of each. A cluster is
 // pair * split blocks, with the two of a pair side by side.
 struct Share {

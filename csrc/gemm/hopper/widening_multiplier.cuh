@@ -122,7 +122,6 @@ class WideningMultiplier {
     loop(0);
   }
 
-  template <class Release>
   __device__ __forceinline__ void accumulate(int, uint32_t stage, int step,
                                              float (&sums)[kTokens / 2], Release release) {
     typename Weights::Raw raw[kStage.slabs];
@@ -146,7 +145,7 @@ class WideningMultiplier {
       } else {
         wgmma_wait<0>();
       }
-      if (slab == (kLags ? 0 : kStage.slabs - 1)) release();
+      if (slab == (kLags ? 0 : kStage.slabs - 1)) release.stage();
     }
   }
 

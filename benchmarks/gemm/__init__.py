@@ -1,0 +1,1 @@
+"""Times each GEMM operator beside its fastest peer. Run ``python -m benchmarks.gemm --help``."""

@@ -10,7 +10,11 @@ def archs_flag(images):
     return ";".join(["compute_%s:%s" % (arch_number(image[0]), image_name(image)) for image in images])
 
 def listed_images():
-    """Selects the toolkit's version followed by the listed images. A transition can read only that."""
+    """Puts the list into an attribute, since a transition cannot read the toolchain's default.
+
+    Returns:
+        A select() that gives the toolkit's version followed by the listed images.
+    """
     words = select({Label("//cuda_rules/toolkits:is_cu%d%d" % each): [version_name(each)] for each in TOOLKITS})
     for name in LISTABLE_IMAGES:
         words += select({Label("//cuda_rules/gpus:" + name): [name], "//conditions:default": []})

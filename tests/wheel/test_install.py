@@ -83,7 +83,7 @@ from cuda_rules.arch import Gpu
 from flashinfer.runtime import default_loader
 gpus = [Gpu(7, 0), Gpu(8, 6), Gpu(9, 0), Gpu(12, 0), Gpu(12, 1), Gpu(13, 0)]
 choices = [default_loader().choose("fp4_quantization", gpu) for gpu in gpus]
-print(json.dumps([" ".join(sorted(set(map(str, c.images)))) if c else None for c in choices]))
+print(json.dumps([" ".join(sorted(set(map(str, c.images.values())))) if c else None for c in choices]))
 """,
     )
     assert chosen == [None, "sm_80", "sm_90a", "sm_120f", "sm_121a", "compute_89"]
@@ -98,6 +98,10 @@ def test_twine():
     "wheel", [tools.path("WHEEL"), PROBES["x86_64_cu128"]], ids=["aarch64", "x86_64"]
 )
 def test_auditwheel(wheel):
-    report = " ".join(tools.run(sys.executable, "-m", "auditwheel", "show", wheel).split())
-    print(report)
-    assert int(re.search(r'constrains the platform tag to "manylinux_2_(\d+)_', report)[1]) <= 28
+    report = json.loads(tools.run(sys.executable, "-m", "auditwheel", "show", "--json", wheel))
+    assert int(re.match(r"manylinux_2_(\d+)_", report["sym_tag"])[1]) <= 28
+    # PyTorch and tvm-ffi bring these, so they are not grafted into the wheel.
+    assert {name.partition(".")[0] for name in report["external_libs"]} <= {
+        "libcudart",
+        "libtvm_ffi",
+    }

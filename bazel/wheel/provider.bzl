@@ -26,6 +26,7 @@ def _provider_folder_impl(ctx):
         if form:
             files.append(stage("jit_cache/%s/%s.so" % (module.name, module.name), form.file))
             libraries[module.name] = {
+                "allowed_libraries": module.allowed_libraries,
                 "gpus": [version_name(each) for each in form.gpus],
                 "kernels": {label: [image_name(image) for image in images] for label, images in form.kernels.items()},
                 "path": files[-1].path,

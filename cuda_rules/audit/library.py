@@ -6,7 +6,7 @@ import hashlib
 import re
 import struct
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 from elftools.common.exceptions import ELFError
@@ -43,6 +43,10 @@ class Library:
     build_paths: list[str]
     fatbins: list[list[fatbin.Entry]]
     kernels: list[kernels.Kernel]
+
+    @property
+    def module(self) -> str:
+        return PurePosixPath(self.name).stem
 
     def image_sets(self) -> set[frozenset[arch.Image]]:
         return {frozenset(entry.image for entry in entries) for entries in self.fatbins}

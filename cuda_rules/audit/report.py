@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 from typing import Any
 
 from cuda_rules import arch
@@ -54,7 +53,7 @@ def as_table(libraries: Sequence[Library]) -> str:
     rows = [["module", "size", *map(str, arch.GPUS)]]
     for each in libraries:
         served = (coverage(each, gpu) for gpu in arch.GPUS)
-        rows.append([PurePosixPath(each.name).stem, size_name(each.size), *served])
+        rows.append([each.module, size_name(each.size), *served])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     sizes = ", ".join(

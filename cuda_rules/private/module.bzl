@@ -83,6 +83,15 @@ def _link(ctx, cc, folder, libraries, images, gpus):
     kernels = {_label_name(library.label): chosen for library, chosen in zip(libraries, images)}
     return struct(file = audited, kernels = kernels, gpus = gpus)
 
+def _module_info(ctx, whole, per_gpu):
+    return CudaModuleInfo(
+        allowed_libraries = ctx.attr.allowed_libraries,
+        name = ctx.label.name,
+        pdl = ctx.attr.pdl,
+        per_gpu = per_gpu,
+        whole = whole,
+    )
+
 def _cuda_module_impl(ctx):
     libraries = cuda_libraries(ctx.attr.deps)
     if not libraries:
@@ -101,7 +110,7 @@ def _cuda_module_impl(ctx):
     groups = OutputGroupInfo(coverage = [coverage])
     if not gpus:
         # Not an error, or no wildcard could be built with a short list.
-        return [DefaultInfo(files = depset([coverage])), groups, CudaModuleInfo(name = ctx.label.name, pdl = ctx.attr.pdl, whole = None, per_gpu = {})]
+        return [DefaultInfo(files = depset([coverage])), groups, _module_info(ctx, None, {})]
 
     cc = host_compiler(ctx)
     whole = _link(ctx, cc, ctx.label.name, libraries, every_image, gpus)
@@ -114,7 +123,7 @@ def _cuda_module_impl(ctx):
     return [
         DefaultInfo(files = depset([whole.file]), runfiles = ctx.runfiles([whole.file])),
         groups,
-        CudaModuleInfo(name = ctx.label.name, pdl = ctx.attr.pdl, whole = whole, per_gpu = per_gpu),
+        _module_info(ctx, whole, per_gpu),
     ]
 
 cuda_module = rule(

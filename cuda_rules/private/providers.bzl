@@ -40,6 +40,7 @@ CudaModuleInfo = provider(
 Each form of it is a struct: `file`, the shared library; `kernels`, a dict from the label of each
 `cuda_library` to its images; and `gpus`, the listed GPUs that all of those serve.""",
     fields = {
+        "allowed_libraries": "Further shared libraries that it may need.",
         "name": "The module's name.",
         "pdl": "Whether its kernels may be launched with PDL.",
         "per_gpu": "For each GPU that it serves, a form with that GPU's images alone.",

@@ -83,7 +83,7 @@ from cuda_rules.arch import Gpu
 from flashinfer.runtime import default_loader
 gpus = [Gpu(7, 0), Gpu(8, 6), Gpu(9, 0), Gpu(12, 0), Gpu(12, 1), Gpu(13, 0)]
 choices = [default_loader().choose("fp4_quantization", gpu) for gpu in gpus]
-print(json.dumps([" ".join(sorted(set(map(str, c.images.values())))) if c else None for c in choices]))
+print(json.dumps([" ".join(map(str, c.images.values())) if c else None for c in choices]))
 """,
     )
     assert chosen == [None, "sm_80", "sm_90a", "sm_120f", "sm_121a", "compute_89"]

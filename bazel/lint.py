@@ -60,6 +60,7 @@ def main() -> None:
     fix = parser.parse_args().fix
     mypy = find_spec("mypy")
     assert mypy and mypy.origin  # noqa: PT018
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
     os.chdir(os.environ["BUILD_WORKSPACE_DIRECTORY"])
 
     failed = []

@@ -8,6 +8,7 @@ import pytest
 if __name__ == "__main__":
     scratch = os.environ["TEST_TMPDIR"]
     os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = f"{scratch}/hypothesis"
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)  # For the Pythons that tests start.
     options = [
         "-pno:cacheprovider",
         "--tb=short",

@@ -40,6 +40,9 @@ class Ninja:
         self.close()
         for name in ["output"] if keep_cache else ["output", "cache"]:
             shutil.rmtree(self._scratch / name, ignore_errors=True)
+        self._scratch.mkdir(exist_ok=True)
+        if self._launcher:  # Otherwise each of the first compiles starts a server of its own.
+            run(*self._launcher, "--start-server", cwd=self._scratch, env=self._environment)
 
     def _compile(
         self, cpu: str, flags: Sequence[str], images: Sequence[arch.Image]

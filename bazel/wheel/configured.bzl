@@ -3,11 +3,11 @@
 load("@environment//:variables.bzl", "ARCH_LIST")
 load("//bazel:matrix.bzl", "MATRIX")
 load("//cuda_rules:arch/model.bzl", "image_name", "parse_list", "parse_toolkit")
+load("//cuda_rules:toolchain.bzl", "FROM_PLATFORM")
 
 _ARCHS = str(Label("//cuda_rules:archs"))
 _TOOLKIT = str(Label("//cuda_rules:toolkit"))
 _PLATFORMS = "//command_line_option:platforms"
-_FROM_PLATFORM = "platform"
 
 def _gather_impl(ctx):
     outputs = []
@@ -17,7 +17,7 @@ def _gather_impl(ctx):
     return [DefaultInfo(files = depset(outputs), runfiles = ctx.runfiles(outputs))]
 
 def _to_row_impl(_settings, attr):
-    return {_ARCHS: attr.archs, _PLATFORMS: [str(Label("//bazel/platforms:" + attr.row))], _TOOLKIT: _FROM_PLATFORM}
+    return {_ARCHS: attr.archs, _PLATFORMS: [str(Label("//bazel/platforms:" + attr.row))], _TOOLKIT: FROM_PLATFORM}
 
 _to_row = transition(implementation = _to_row_impl, inputs = [], outputs = [_ARCHS, _PLATFORMS, _TOOLKIT])
 
@@ -25,14 +25,14 @@ for_row = rule(
     doc = "Builds `srcs` for a row of the matrix, whatever the flags say.",
     implementation = _gather_impl,
     attrs = {
-        "archs": attr.string(default = _FROM_PLATFORM, doc = "Replaces the row's list."),
+        "archs": attr.string(default = FROM_PLATFORM, doc = "Replaces the row's list."),
         "row": attr.string(mandatory = True, values = [row.name for row in MATRIX]),
         "srcs": attr.label_list(cfg = _to_row, allow_files = True),
     },
 )
 
 def _to_environment_impl(settings, attr):
-    if settings[_ARCHS] != _FROM_PLATFORM or not ARCH_LIST.strip():
+    if settings[_ARCHS] != FROM_PLATFORM or not ARCH_LIST.strip():
         return {}
     listed = parse_list(ARCH_LIST, parse_toolkit(attr.toolkit), specialise = True)
     return {_ARCHS: " ".join([image_name(image) for image in listed])}

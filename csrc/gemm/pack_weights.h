@@ -17,7 +17,7 @@ constexpr int kPackedTileScaleBytes = 64;
 // `values` is contiguous [n, k/2], aligned to 8 bytes, and `scales` is e4m3 in the 128x4 layout.
 // n and k are positive multiples of 16. The outputs are aligned to 16 bytes. The portable module
 // defines this.
-cudaError_t PackNvfp4Weights(const void* values, const void* scales, int32_t n, int32_t k,
-                             void* packed_values, void* packed_scales, cudaStream_t stream);
+cudaError_t pack_nvfp4_weights(const void* values, const void* scales, int32_t n, int32_t k,
+                               void* packed_values, void* packed_scales, cudaStream_t stream);
 
 }  // namespace flashinfer::gemm

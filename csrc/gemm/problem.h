@@ -99,11 +99,11 @@ struct Tactic {
 
 // Each GEMM module defines the two functions below, once.
 
-const std::vector<Tactic>& Tactics();
+const std::vector<Tactic>& module_tactics();
 
 // The index of the tactic to use without tuning, which supports the problem; or kNoTactic if the
 // portable module should have it. The portable module takes every problem.
 constexpr int kNoTactic = -1;
-int DefaultTactic(const Problem&, const Device&);
+int default_tactic(const Problem&, const Device&);
 
 }  // namespace flashinfer::gemm

@@ -16,13 +16,13 @@ namespace {
 
 int failures = 0;
 
-void Expect(bool holds, const char* what) {
+void expect(bool holds, const char* what) {
   if (!holds) std::printf("FAILED: %s\n", what);
   failures += !holds;
 }
 
 template <typename Layout>
-bool Is128x4(const Layout& layout, int rows, int k, int block) {
+bool is_128x4(const Layout& layout, int rows, int k, int block) {
   for (int row = 0; row < rows; ++row) {
     for (int column = 0; column < k; column += 8) {
       const int64_t ours = scale_index(SfLayout::k128x4, row, column / block, k / block);
@@ -33,20 +33,20 @@ bool Is128x4(const Layout& layout, int rows, int k, int block) {
 }
 
 template <typename Config>
-void CheckBlockScales(const char* what) {
+void check_block_scales(const char* what) {
   for (const auto& [m, n, k] : {std::array{1, 8, 128}, {129, 392, 2176}, {300, 128, 768}}) {
     const auto shape = cute::make_shape(m, n, k, 1);
-    Expect(Is128x4(Config::tile_atom_to_shape_SFA(shape), m, k, Config::SFVecSize), what);
-    Expect(Is128x4(Config::tile_atom_to_shape_SFB(shape), n, k, Config::SFVecSize), what);
+    expect(is_128x4(Config::tile_atom_to_shape_SFA(shape), m, k, Config::SFVecSize), what);
+    expect(is_128x4(Config::tile_atom_to_shape_SFB(shape), n, k, Config::SFVecSize), what);
   }
 }
 
 template <int kRowsPerScale>
-void CheckGroupScales(int64_t row_stride, int64_t k_stride) {
+void check_group_scales(int64_t row_stride, int64_t k_stride) {
   Operand operand;
   operand.scale_row_stride = row_stride;
   operand.scale_k_stride = k_stride;
-  const auto layout = GroupScaleLayout<kRowsPerScale>(operand, 384, 640);
+  const auto layout = group_scale_layout<kRowsPerScale>(operand, 384, 640);
   bool agrees = true;
   for (int row = 0; row < 384; ++row) {
     for (int column = 0; column < 640; column += 64) {
@@ -54,10 +54,10 @@ void CheckGroupScales(int64_t row_stride, int64_t k_stride) {
           layout(row, column, 0) == row / kRowsPerScale * row_stride + column / 128 * k_stride;
     }
   }
-  Expect(agrees, "groupwise scales follow their strides");
+  expect(agrees, "groupwise scales follow their strides");
 }
 
-bool SupportsAfter(Format format, const std::function<void(Problem&)>& change) {
+bool supported_after(Format format, const std::function<void(Problem&)>& change) {
   Problem p;
   p.format = format;
   p.m = 33;
@@ -65,17 +65,17 @@ bool SupportsAfter(Format format, const std::function<void(Problem&)>& change) {
   p.k = 512;
   p.b.scale_rows_log2 = format == Format::kFp8Groupwise ? 7 : 0;
   change(p);
-  return Supports(format, p);
+  return is_supported(format, p);
 }
 
-void CheckSupport() {
+void check_support() {
   alignas(16) static char memory[16];
   for (const Format format :
        {Format::kFp8, Format::kFp8Groupwise, Format::kMxfp8, Format::kNvfp4, Format::kMxfp4}) {
     const auto refused = [&](const char* what, const std::function<void(Problem&)>& change) {
-      Expect(!SupportsAfter(format, change), what);
+      expect(!supported_after(format, change), what);
     };
-    Expect(SupportsAfter(format, [](Problem&) {}), "a plain problem");
+    expect(supported_after(format, [](Problem&) {}), "a plain problem");
     refused("another format", [](Problem& p) { p.format = Format::kBf16Nvfp4; });
     refused("shuffled weights", [](Problem& p) { p.b_layout = WeightLayout::kShuffled; });
     refused("8x4 scales", [](Problem& p) { p.a_scales_8x4 = true; });
@@ -87,11 +87,11 @@ void CheckSupport() {
     refused("misaligned rows", [](Problem& p) { p.out_row_stride = 260; });
     refused("a broadcast operand", [](Problem& p) { p.batch = 2; });
   }
-  Expect(SupportsAfter(Format::kNvfp4, [](Problem& p) { p.k = 64; }), "whole tiles of scales");
-  Expect(!SupportsAfter(Format::kNvfp4, [](Problem& p) { p.k = 96; }), "padded NVFP4 scales");
-  Expect(!SupportsAfter(Format::kMxfp4, [](Problem& p) { p.k = 64; }), "padded MXFP4 scales");
-  Expect(!SupportsAfter(Format::kMxfp8, [](Problem& p) { p.k = 64; }), "padded MXFP8 scales");
-  Expect(!SupportsAfter(Format::kFp8Groupwise, [](Problem& p) { p.n = 64; }), "part of a group");
+  expect(supported_after(Format::kNvfp4, [](Problem& p) { p.k = 64; }), "whole tiles of scales");
+  expect(!supported_after(Format::kNvfp4, [](Problem& p) { p.k = 96; }), "padded NVFP4 scales");
+  expect(!supported_after(Format::kMxfp4, [](Problem& p) { p.k = 64; }), "padded MXFP4 scales");
+  expect(!supported_after(Format::kMxfp8, [](Problem& p) { p.k = 64; }), "padded MXFP8 scales");
+  expect(!supported_after(Format::kFp8Groupwise, [](Problem& p) { p.n = 64; }), "part of a group");
 }
 
 }  // namespace
@@ -99,13 +99,13 @@ void CheckSupport() {
 
 int main() {
   using namespace flashinfer::gemm::blackwell;
-  CheckBlockScales<cutlass::detail::Sm1xxBlockScaledConfig<16>>("NVFP4 scales are 128x4");
-  CheckBlockScales<cutlass::detail::Sm1xxBlockScaledConfig<32>>("MX scales are 128x4");
-  CheckBlockScales<cutlass::detail::Sm103BlockScaledConfig<16>>("10.3's scales are 128x4");
-  CheckGroupScales<1>(5, 1);
-  CheckGroupScales<1>(1, 384);
-  CheckGroupScales<128>(5, 1);
-  CheckGroupScales<128>(1, 3);
-  CheckSupport();
+  check_block_scales<cutlass::detail::Sm1xxBlockScaledConfig<16>>("NVFP4 scales are 128x4");
+  check_block_scales<cutlass::detail::Sm1xxBlockScaledConfig<32>>("MX scales are 128x4");
+  check_block_scales<cutlass::detail::Sm103BlockScaledConfig<16>>("10.3's scales are 128x4");
+  check_group_scales<1>(5, 1);
+  check_group_scales<1>(1, 384);
+  check_group_scales<128>(5, 1);
+  check_group_scales<128>(1, 3);
+  check_support();
   return failures != 0;
 }

@@ -55,7 +55,7 @@ auto KindOf(const Call& call) {
 
 Array<tvm::ffi::String> TacticNames() {
   Array<tvm::ffi::String> names;
-  for (const Tactic& tactic : Tactics()) names.push_back(tactic.name);
+  for (const Tactic& tactic : module_tactics()) names.push_back(tactic.name);
   return names;
 }
 
@@ -68,8 +68,8 @@ void Offer(const AnyView* slots, int32_t count, Any* result) {
   Array<int64_t> offer;
   if (problem.batch > 0 && problem.m > 0 && problem.n > 0) {
     const Device device = DeviceOf(call);
-    offer.push_back(DefaultTactic(problem, device));
-    for (const Tactic& tactic : Tactics()) {
+    offer.push_back(default_tactic(problem, device));
+    for (const Tactic& tactic : module_tactics()) {
       offer.push_back(tactic.supports(problem, device)
                           ? static_cast<int64_t>(tactic.workspace_bytes(problem, device))
                           : -1);
@@ -82,7 +82,7 @@ void Offer(const AnyView* slots, int32_t count, Any* result) {
 // call is of the same kind as this one, and returns false otherwise. This call decides on PDL.
 void Bind(const AnyView* arguments, int32_t count, Any* result) {
   const Call first = Parse(arguments + 1, count - 1);
-  const Tactic* tactic = &Tactics().at(arguments[0].cast<size_t>());
+  const Tactic* tactic = &module_tactics().at(arguments[0].cast<size_t>());
   const Device device = DeviceOf(first);
   FLASHINFER_REQUIRE(tactic->supports(first.problem, device))
       << "tactic " << tactic->name << " does not support this call";

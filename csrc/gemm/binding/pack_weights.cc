@@ -22,7 +22,7 @@ void Pack(TensorView values, TensorView scales, TensorView packed_values,
   if (n == 0) return;
   const DeviceScope scope(b);
   check_cuda(
-      PackNvfp4Weights(b.data(), block_scales, n, k, value_tiles, scale_tiles, scope.stream()),
+      pack_nvfp4_weights(b.data(), block_scales, n, k, value_tiles, scale_tiles, scope.stream()),
       "packing the weights");
 }
 

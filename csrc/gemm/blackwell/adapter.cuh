@@ -51,8 +51,8 @@ struct Types<Format::kFp8> {
 
 template <>
 struct Types<Format::kFp8Groupwise> : Types<Format::kFp8> {
-  using LayoutA = cute::tuple<RowMajor, decltype(GroupScaleLayout<1>({}, 0, 0))>;
-  using LayoutB = cute::tuple<ColumnMajor, decltype(GroupScaleLayout<128>({}, 0, 0))>;
+  using LayoutA = cute::tuple<RowMajor, decltype(group_scale_layout<1>({}, 0, 0))>;
+  using LayoutB = cute::tuple<ColumnMajor, decltype(group_scale_layout<128>({}, 0, 0))>;
 };
 
 // Every thread waits before CUTLASS starts. Its own waits are not enough, since its epilogue warps
@@ -130,8 +130,8 @@ class Adapter {
       mainloop.ptr_SFA = static_cast<decltype(mainloop.ptr_SFA)>(p.a.scales);
       mainloop.ptr_SFB = static_cast<decltype(mainloop.ptr_SFB)>(p.b.scales);
       if constexpr (kFormat == Format::kFp8Groupwise) {
-        mainloop.layout_SFA = GroupScaleLayout<1>(p.a, p.m, p.k);
-        mainloop.layout_SFB = GroupScaleLayout<128>(p.b, p.n, p.k);
+        mainloop.layout_SFA = group_scale_layout<1>(p.a, p.m, p.k);
+        mainloop.layout_SFB = group_scale_layout<128>(p.b, p.n, p.k);
       } else {
         using Scales = typename Mainloop::Sm1xxBlkScaledConfig;
         mainloop.layout_SFA = Scales::tile_atom_to_shape_SFA(all.problem_shape);
@@ -140,14 +140,14 @@ class Adapter {
     }
 
     const int64_t batch_stride = p.batch > 1 ? p.out_batch_stride : p.m * p.out_row_stride;
-    all.epilogue.thread = FusionArguments(p);
+    all.epilogue.thread = fusion_arguments(p);
     all.epilogue.ptr_D = static_cast<Stored*>(p.out);
     all.epilogue.dD = cute::make_stride(p.out_row_stride, cute::_1{}, batch_stride);
     return all;
   }
 
   static bool supports(const Problem& p, const Device& device) {
-    if (!Supports(kFormat, p) || Kernel::SharedStorageSize > device.shared_bytes_per_block) {
+    if (!is_supported(kFormat, p) || Kernel::SharedStorageSize > device.shared_bytes_per_block) {
       return false;
     }
     const auto all = arguments(p, device);

@@ -40,7 +40,7 @@ using Fusion = fusion::Sm90EVT<
     fusion::Sm90AccFetch>;
 
 // The broadcast multiplies its two scalars, and takes the constant where a pointer is null.
-inline Fusion::Arguments FusionArguments(const Problem& p) {
+inline Fusion::Arguments fusion_arguments(const Problem& p) {
   return {{{1.0f, 1.0f}, {p.alpha, p.alpha2}}, {}, {p.out_type == OutputType::kFp16}};
 }
 

@@ -9,7 +9,7 @@ namespace flashinfer::gemm::blackwell {
 // CUTLASS's own layouts fix one stride at 1. With both left to run time, one kernel reads K-major
 // and MN-major scales.
 template <int kRowsPerScale>
-auto GroupScaleLayout(const Operand& operand, int32_t rows, int32_t k) {
+auto group_scale_layout(const Operand& operand, int32_t rows, int32_t k) {
   using cute::_0, cute::Int, cute::make_shape, cute::make_stride;
   return cute::make_layout(
       make_shape(make_shape(Int<kRowsPerScale>{}, cute::ceil_div(rows, kRowsPerScale)),

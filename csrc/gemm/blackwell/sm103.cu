@@ -23,19 +23,19 @@ using Nvfp4 = Adapter<Sm103, Format::kNvfp4,
 
 }  // namespace blackwell
 
-const std::vector<Tactic>& Tactics() {
+const std::vector<Tactic>& module_tactics() {
   static const std::vector<Tactic> tactics = {blackwell::Nvfp4::tactic("sm103_nvfp4")};
   return tactics;
 }
 
 // The faster MMA gains only if arithmetic is the limit, every pair of SMs has a tile, and little of
 // the last step along K is empty.
-int DefaultTactic(const Problem& p, const Device& device) {
+int default_tactic(const Problem& p, const Device& device) {
   using blackwell::kTileK, blackwell::kTileSide;
   const int64_t tiles = ceil_div(int64_t{p.m}, kTileSide) * ceil_div(int64_t{p.n}, kTileSide);
   const bool gains = std::min(p.m, p.n) >= 4 * kTileSide && 2 * tiles >= device.sm_count &&
                      8 * round_up(int64_t{p.k}, kTileK) <= 9 * int64_t{p.k};
-  return gains ? blackwell::FirstSupporting(Tactics(), p, device) : kNoTactic;
+  return gains ? blackwell::first_supporting(module_tactics(), p, device) : kNoTactic;
 }
 
 }  // namespace flashinfer::gemm

@@ -17,7 +17,7 @@ using Gemm = Adapter<Sm120, kFormat, cute::Shape<cute::_128, cute::_128, cute::_
 
 }  // namespace blackwell
 
-const std::vector<Tactic>& Tactics() {
+const std::vector<Tactic>& module_tactics() {
   using namespace cutlass::gemm;
   using blackwell::Gemm;
   static const std::vector<Tactic> tactics = {
@@ -30,8 +30,8 @@ const std::vector<Tactic>& Tactics() {
   return tactics;
 }
 
-int DefaultTactic(const Problem& problem, const Device& device) {
-  return blackwell::FirstSupporting(Tactics(), problem, device);
+int default_tactic(const Problem& problem, const Device& device) {
+  return blackwell::first_supporting(module_tactics(), problem, device);
 }
 
 }  // namespace flashinfer::gemm

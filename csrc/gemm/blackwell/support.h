@@ -8,7 +8,7 @@
 
 namespace flashinfer::gemm::blackwell {
 
-inline bool Supports(Format format, const Problem& p) {
+inline bool is_supported(Format format, const Problem& p) {
   const bool plain = p.format == format && p.b_layout == WeightLayout::kRowMajor &&
                      !p.a_scales_8x4 && !p.alpha_per_row && !p.bias && !p.batch_invariant &&
                      p.a.type == Fp8Type::kE4m3 && p.b.type == Fp8Type::kE4m3;
@@ -40,8 +40,8 @@ inline bool Supports(Format format, const Problem& p) {
 // and a tile of 128 columns does not.
 constexpr int kMostPortableRows = 32;
 
-inline int FirstSupporting(const std::vector<Tactic>& tactics, const Problem& p,
-                           const Device& device) {
+inline int first_supporting(const std::vector<Tactic>& tactics, const Problem& p,
+                            const Device& device) {
   if (p.m <= kMostPortableRows) return kNoTactic;
   for (size_t index = 0; index < tactics.size(); ++index) {
     if (tactics[index].supports(p, device)) return static_cast<int>(index);

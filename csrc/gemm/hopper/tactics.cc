@@ -87,13 +87,13 @@ std::vector<Tactic> tactics_of(std::integer_sequence<int, kIndices...>) {
 
 }  // namespace
 
-const std::vector<Tactic>& Tactics() {
+const std::vector<Tactic>& module_tactics() {
   static const std::vector<Tactic> tactics =
       tactics_of(std::make_integer_sequence<int, std::size(kTiles)>());
   return tactics;
 }
 
-int DefaultTactic(const Problem& p, const Device& device) {
+int default_tactic(const Problem& p, const Device& device) {
   int choice = kNoTactic;
   float shortest = 0;
   for (int tile = 0; tile < static_cast<int>(std::size(kTiles)); ++tile) {

@@ -47,8 +47,8 @@ __global__ void __launch_bounds__(32 * kWarps)
 
 }  // namespace
 
-cudaError_t PackNvfp4Weights(const void* values, const void* scales, int32_t n, int32_t k,
-                             void* packed_values, void* packed_scales, cudaStream_t stream) {
+cudaError_t pack_nvfp4_weights(const void* values, const void* scales, int32_t n, int32_t k,
+                               void* packed_values, void* packed_scales, cudaStream_t stream) {
   const int64_t tiles = int64_t{n / kPackedTileRows} * ceil_div(k, kPackedTileColumns);
   return launch<pack_nvfp4_weights>(
       {dim3(ceil_div(tiles, kWarps)), dim3(32 * kWarps), 0, stream},

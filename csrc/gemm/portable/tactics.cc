@@ -44,7 +44,7 @@ Tactic tactic(const char* name) {
 
 }  // namespace
 
-const std::vector<Tactic>& Tactics() {
+const std::vector<Tactic>& module_tactics() {
   static const std::vector<Tactic> tactics = {
       tactic<0>("portable_16x8"),  tactic<1>("portable_32x8"),  tactic<2>("portable_16x16"),
       tactic<3>("portable_32x16"), tactic<4>("portable_32x32"),
@@ -52,7 +52,7 @@ const std::vector<Tactic>& Tactics() {
   return tactics;
 }
 
-int DefaultTactic(const Problem& p, const Device& device) {
+int default_tactic(const Problem& p, const Device& device) {
   if (p.m > 16) return 4;
   // The wider tile reads the tokens half as often, but may leave SMs idle.
   const int narrow = p.m <= 8 ? 0 : 2, wide = narrow + 1;

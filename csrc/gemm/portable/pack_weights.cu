@@ -10,8 +10,8 @@ constexpr int kWarps = 8;
 
 // A warp packs one tile, and each lane writes what the same lane of a GEMM will read.
 __global__ void __launch_bounds__(32 * kWarps)
-    pack_nvfp4_weights(const uint2* values, const uint8_t* scales, int n, int k,
-                       uint4* packed_values, uint2* packed_scales) {
+    pack_nvfp4_tiles(const uint2* values, const uint8_t* scales, int n, int k, uint4* packed_values,
+                     uint2* packed_scales) {
   pdl_wait();
   const int64_t tile = int64_t{blockIdx.x} * kWarps + threadIdx.x / 32;
   const int lane = threadIdx.x % 32, blocks = k / Nvfp4::kBlock;
@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(32 * kWarps)
 cudaError_t pack_nvfp4_weights(const void* values, const void* scales, int32_t n, int32_t k,
                                void* packed_values, void* packed_scales, cudaStream_t stream) {
   const int64_t tiles = int64_t{n / kPackedTileRows} * ceil_div(k, kPackedTileColumns);
-  return launch<pack_nvfp4_weights>(
+  return launch<pack_nvfp4_tiles>(
       {dim3(ceil_div(tiles, kWarps)), dim3(32 * kWarps), 0, stream},
       static_cast<const uint2*>(values), static_cast<const uint8_t*>(scales), n, k,
       static_cast<uint4*>(packed_values), static_cast<uint2*>(packed_scales));

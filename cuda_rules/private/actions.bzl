@@ -1,100 +1,20 @@
-"""The actions into which an nvcc command is split: device, pack, host and join; and those of `rdc`."""
+"""The actions into which an nvcc command is split: device, image, host and join."""
 
-load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
-load("@rules_cc//cc:action_names.bzl", "ACTION_NAMES")
-load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
-load("//cuda_rules:arch/model.bzl", "CUBIN", "PLAIN", "PTX", "arch_name", "arch_number", "image_defines", "image_name", "targets")
-load(":memory.bzl", "resource_set")
-load(":providers.bzl", "RELOCATABLE")
-load(":toolchain.bzl", "SELECTION_ATTRS", "run_tool", "toolchain_of")
+load("//cuda_rules:arch/model.bzl", "CUBIN", "PLAIN", "PTX", "arch_name", "arch_number", "image_defines", "image_name")
+load(":compiler.bzl", "compile_step", "run_step")
 
-COMPILER_ATTRS = SELECTION_ATTRS | {
-    "_cc_toolchain": attr.label(default = Label("@bazel_tools//tools/cpp:current_cc_toolchain")),
-    "_compiler_tools": attr.label(default = Label("//cuda_rules:compiler_tools")),
-}
-
-# An action is keyed on these and on its own tool, so that a change to another recompiles nothing.
-_SHARED_TOOLS = ["__init__.py", "front_end.py", "nvcc.py"]
-
-def host_compiler(ctx):
-    """Describes the platform's C++ toolchain.
-
-    Args:
-        ctx: A rule with `COMPILER_ATTRS` and the C++ toolchain.
-
-    Returns:
-        A struct of the toolchain, its features, the compiler's path and its own flags.
-    """
-    toolchain = find_cpp_toolchain(ctx)
-    features = cc_common.configure_features(
-        ctx = ctx,
-        cc_toolchain = toolchain,
-        requested_features = ctx.features,
-        unsupported_features = ctx.disabled_features,
-    )
-    action = {"action_name": ACTION_NAMES.cpp_compile, "feature_configuration": features}
-    variables = cc_common.create_compile_variables(cc_toolchain = toolchain, feature_configuration = features, use_pic = True)
-    return struct(
-        toolchain = toolchain,
-        features = features,
-        path = cc_common.get_tool_for_action(**action),
-        flags = cc_common.get_memory_inefficient_command_line(variables = variables, **action),
-    )
-
-def _run(ctx, cc, step, args, nvcc_flags, inputs, transitive_inputs = [], **kwargs):
-    toolchain = toolchain_of(ctx)
-    args.add("--nvcc", toolchain.nvcc)
-    args.add("--cicc", toolchain.cicc)
-    args.add("--cc", cc.path)
-    args.add_all(cc.flags, format_each = "--cc-flag=%s")
-
-    # The version of rules_cc decides which of these a cc_library's `includes` end up in.
-    for folders in [toolchain.headers.system_includes, toolchain.headers.includes]:
-        args.add_all(folders, format_each = "--cc-flag=-isystem%s")
-    args.add_all(nvcc_flags, format_each = "--nvcc-flag=%s")
-    run_tool(
-        ctx,
-        "cuda_rules.tools." + step,
-        arguments = [args],
-        inputs = inputs + [file for file in ctx.files._compiler_tools if file.basename in _SHARED_TOOLS + [step + ".py"]],
-        transitive_inputs = transitive_inputs + [toolchain.compiler_files, cc.toolchain.all_files],
-        **kwargs
-    )
-
-def _compile(ctx, cc, step, args, recipe, unit, archs, inputs, **kwargs):
-    toolchain = toolchain_of(ctx)
-    args.add("--source", unit.source)
-    args.add("--id", unit.id)
-    args.add_all(archs, before_each = "--arch", map_each = arch_number)
-
-    # CUB and Thrust put __CUDA_ARCH_LIST__ into symbol names, so every pass must see the same one,
-    # and the user's list must stay out of the device actions.
-    args.add_joined("--arch-list", ["%d%d0" % each[:2] for each in targets(toolchain.version) if each[2] == PLAIN], join_with = ",")
-    args.add_all(recipe.preprocessor_flags, format_each = "--preprocessor-flag=%s")
-    _run(
+def _make_image(ctx, cc, recipe, unit, image, ptx):
+    output = ctx.actions.declare_file("%s.%s.fatbin" % (unit.id, image_name(image)), sibling = ptx)
+    run_step(
         ctx,
         cc,
-        step,
-        args,
+        "make_image",
+        ctx.actions.args().add("--image", image_name(image)).add("--ptx", ptx).add("--output", output),
         recipe.nvcc_flags,
-        inputs = [unit.source] + inputs,
-        transitive_inputs = [recipe.headers, toolchain.headers.headers],
-        resource_set = resource_set(ctx.attr.memory_mb),
-        **kwargs
-    )
-
-def _pack_image(ctx, cc, recipe, image, code):
-    output = ctx.actions.declare_file(code.basename + ".fatbin", sibling = code)
-    _run(
-        ctx,
-        cc,
-        "pack_image",
-        ctx.actions.args().add("--image", image_name(image)).add("--code", code).add("--output", output),
-        recipe.nvcc_flags,
-        inputs = [code],
+        inputs = [ptx],
         outputs = [output],
-        mnemonic = "CudaPack",
-        progress_message = "Compressing %{output}",
+        mnemonic = "CudaImage",
+        progress_message = "Making %s of %s" % (image_name(image), unit.source.short_path),
     )
     return output
 
@@ -113,10 +33,10 @@ def compile_device(ctx, cc, recipe, unit, arch):
         `stub`, which registers the kernels with the runtime.
     """
     stem = "_cuda/%s/%s.%s." % (ctx.label.name, unit.id, arch_number(arch))
-    cubin, ptx, stub = [ctx.actions.declare_file(stem + suffix) for suffix in ["cubin", "ptx", "stub.c"]]
-    args = ctx.actions.args().add("--cubin", cubin).add("--ptx", ptx).add("--stub", stub)
-    args.add_all(image_defines(arch), format_each = "--preprocessor-flag=-D%s")
-    _compile(
+    ptx, stub = [ctx.actions.declare_file(stem + suffix) for suffix in ["ptx", "stub.c"]]
+    args = ctx.actions.args().add("--ptx", ptx).add("--stub", stub)
+    args.add_all(image_defines(arch) if ctx.attr.cutlass_pdl else [], format_each = "--preprocessor-flag=-D%s")
+    compile_step(
         ctx,
         cc,
         "compile_device",
@@ -124,14 +44,12 @@ def compile_device(ctx, cc, recipe, unit, arch):
         recipe,
         unit,
         [arch],
-        inputs = [],
-        outputs = [cubin, ptx, stub],
+        outputs = [ptx, stub],
         mnemonic = "CudaDevice",
         progress_message = "Compiling %s for %s" % (unit.source.short_path, arch_name(arch)),
     )
-    embeddable = {CUBIN: cubin, PTX: ptx} if arch[2] == PLAIN else {CUBIN: cubin}
-    fatbins = {kind: _pack_image(ctx, cc, recipe, (arch, kind), file) for kind, file in embeddable.items()}
-    return struct(fatbins = fatbins, stub = stub)
+    kinds = [CUBIN, PTX] if arch[2] == PLAIN else [CUBIN]
+    return struct(fatbins = {kind: _make_image(ctx, cc, recipe, unit, (arch, kind), ptx) for kind in kinds}, stub = stub)
 
 def compile_host(ctx, cc, recipe, unit, arch, stub):
     """Compiles the host side of one source, leaving its fatbin as an undefined symbol.
@@ -148,7 +66,7 @@ def compile_host(ctx, cc, recipe, unit, arch, stub):
         The object file.
     """
     output = ctx.actions.declare_file("_cuda/%s/%s.o" % (ctx.label.name, unit.id))
-    _compile(
+    compile_step(
         ctx,
         cc,
         "compile_host",
@@ -179,7 +97,7 @@ def join_images(ctx, cc, folder, unit_id, code, images):
     """
     output = ctx.actions.declare_file("_cuda/%s/%s.fatbin.o" % (folder, unit_id))
     fatbins = [code[arch].fatbins[kind] for arch, kind in images]
-    _run(
+    run_step(
         ctx,
         cc,
         "join_images",
@@ -189,70 +107,5 @@ def join_images(ctx, cc, folder, unit_id, code, images):
         outputs = [output],
         mnemonic = "CudaJoin",
         progress_message = "Joining images into %{output}",
-    )
-    return output
-
-def compile_relocatable(ctx, cc, recipe, unit, images):
-    """Compiles one source for the host and all its images in one action, as plain nvcc does.
-
-    Args:
-        ctx: The rule.
-        cc: From `host_compiler`.
-        recipe: The library's flags and headers.
-        unit: The source and its id.
-        images: The cubins to make.
-
-    Returns:
-        The object file.
-    """
-    output = ctx.actions.declare_file("_cuda/%s/%s.rdc.o" % (ctx.label.name, unit.id))
-    args = ctx.actions.args().add("--output", output)
-    for arch, _ in images:
-        for define in image_defines(arch):
-            args.add_all("--image-define", [arch_number(arch), define])
-    _compile(
-        ctx,
-        cc,
-        "compile_relocatable",
-        args,
-        recipe,
-        unit,
-        [arch for arch, _ in images],
-        inputs = [],
-        outputs = [output],
-        mnemonic = "CudaRelocatable",
-        progress_message = "Compiling %s as relocatable code" % unit.source.short_path,
-    )
-    return output
-
-def link_device_code(ctx, cc, folder, libraries, images):
-    """Links the device code of those libraries that are relocatable.
-
-    Args:
-        ctx: The rule.
-        cc: From `host_compiler`.
-        folder: Where the output goes, under `_cuda`.
-        libraries: Any CudaInfo.
-        images: The cubins to make.
-
-    Returns:
-        An object file that holds and registers the linked code.
-    """
-    relocatable = [library for library in libraries if library.layout == RELOCATABLE]
-    objects = [unit.host_object for library in relocatable for unit in library.units]
-    output = ctx.actions.declare_file("_cuda/%s/device_link.o" % folder)
-    args = ctx.actions.args().add_all(objects).add("--output", output)
-    args.add_all([arch for arch, _ in images], before_each = "--arch", map_each = arch_number)
-    _run(
-        ctx,
-        cc,
-        "link_device_code",
-        args,
-        [flag for library in relocatable for flag in library.device_linkopts],
-        inputs = objects,
-        transitive_inputs = [toolchain_of(ctx).headers.headers],
-        outputs = [output],
-        mnemonic = "CudaDeviceLink",
-        progress_message = "Linking device code into %{output}",
     )
     return output

@@ -5,11 +5,13 @@ load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("//cuda_rules:arch/model.bzl", "CUBIN", "plan", "targets")
-load(":actions.bzl", "COMPILER_ATTRS", "compile_device", "compile_host", "compile_relocatable", "host_compiler", "join_images", "link_device_code")
+load(":actions.bzl", "compile_device", "compile_host", "join_images")
 load(":collect.bzl", "collect_cuda", "cuda_libraries")
+load(":compiler.bzl", "COMPILER_ATTRS", "host_compiler")
 load(":configuration.bzl", "device_platform", "to_device")
 load(":options.bzl", "nvcc_flags")
 load(":providers.bzl", "CudaDeviceInfo", "CudaInfo", "CudaSelectionInfo", "RELOCATABLE", "SPLIT")
+load(":rdc_actions.bzl", "compile_relocatable", "link_device_code")
 load(":toolchain.bzl", "toolchain_of")
 
 _SOURCES = [".cu", ".cc", ".cpp"]
@@ -19,6 +21,7 @@ _ATTRS = COMPILER_ATTRS | {
     "alwayslink": attr.bool(doc = "Link the objects even if nothing refers to them."),
     "archs": attr.string_list(doc = "The images of a specialised kernel, such as `10.0f`."),
     "copts": attr.string_list(doc = "Options for nvcc. None may choose an architecture."),
+    "cutlass_pdl": attr.bool(default = True, doc = "Define, in each image, the macros that turn CUTLASS's PDL waits on."),
     "defines": attr.string_list(doc = "Macros for this library and all that depend on it."),
     "deps": attr.label_list(providers = [CcInfo], doc = "C++ and CUDA libraries."),
     "hdrs": attr.label_list(allow_files = True, doc = "Public headers."),
@@ -76,7 +79,7 @@ def _recipe(ctx, library, context):
 def _summary(ctx, recipe):
     """What a select() could change about a compile. Quote includes only name repositories."""
     flags = [flag for flag in recipe.preprocessor_flags if not flag.startswith("-iquote")]
-    words = [unit.id for unit in recipe.units] + recipe.nvcc_flags + flags + ctx.attr.archs + [ctx.attr.min_arch]
+    words = [unit.id for unit in recipe.units] + recipe.nvcc_flags + flags + ctx.attr.archs + [ctx.attr.min_arch, str(ctx.attr.cutlass_pdl)]
     return [word.replace(ctx.bin_dir.path, "") for word in words]
 
 def _compile_device_code(ctx, cc, recipe, images):

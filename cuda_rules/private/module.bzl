@@ -4,10 +4,12 @@ load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("//cuda_rules:arch/model.bzl", "best_image", "image_name", "images_for", "listed_gpus", "version_name")
-load(":actions.bzl", "COMPILER_ATTRS", "host_compiler", "join_images", "link_device_code")
+load(":actions.bzl", "join_images")
 load(":audit.bzl", "run_audit")
 load(":collect.bzl", "collect_cuda", "cuda_libraries")
+load(":compiler.bzl", "COMPILER_ATTRS", "host_compiler")
 load(":providers.bzl", "CudaModuleInfo", "CudaSelectionInfo", "RELOCATABLE", "SPLIT", "WHOLE")
+load(":rdc_actions.bzl", "link_device_code")
 
 def _label_name(label):
     return str(label).lstrip("@") if not label.workspace_name else str(label)

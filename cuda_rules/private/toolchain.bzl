@@ -17,6 +17,7 @@ def _cuda_toolchain_impl(ctx):
         cpu = ctx.attr.cpu,
         default_archs = ctx.attr.default_archs,
         headers = ctx.attr.headers[CcInfo].compilation_context,
+        huge_pages = ctx.file._huge_pages,
         nvcc = ctx.file.nvcc,
         python = ctx.attr.python[PyRuntimeInfo],
         runtime = ctx.attr.runtime[CcInfo],
@@ -37,6 +38,7 @@ cuda_toolchain = rule(
         "python": attr.label(mandatory = True, providers = [PyRuntimeInfo], doc = "Runs the actions' tools."),
         "runtime": attr.label(mandatory = True, providers = [CcInfo], doc = "libcudart for the target CPU."),
         "version": attr.string(mandatory = True, doc = "Such as `13.0`."),
+        "_huge_pages": attr.label(default = ":libhuge_pages.so", allow_single_file = True, cfg = "exec"),
     },
 )
 

@@ -26,6 +26,7 @@ def parser() -> argparse.ArgumentParser:
     options.add_argument("--cc", required=True, help="the host compiler")
     options.add_argument("--cc-flag", action="append", default=[])
     options.add_argument("--nvcc-flag", action="append", default=[])
+    options.add_argument("--preload", default="", help="a library to load into the compilers")
     return options
 
 
@@ -47,6 +48,9 @@ class Nvcc:
         self.scratch = scratch
         self._libdevice = options.cicc.parents[1] / "libdevice"
         self._environment = {
+            # Huge pages for glibc's allocator; the preloaded library sees to the others.
+            "GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={16 << 20}",
+            "LD_PRELOAD": options.preload,
             "NVVMIR_LIBRARY_DIR": str(self._libdevice),
             "PATH": str(options.nvcc.parent),
             "PWD": "/proc/self/cwd",  # What debug information gives as the build's folder.

@@ -37,7 +37,7 @@ def _module_impl(ctx):
     makers = {file: action.mnemonic for action in analysistest.target_actions(env) for file in action.outputs.to_list()}
     for form in [module.whole] + module.per_gpu.values():
         asserts.equals(env, "CudaAudit", makers[form.file])
-    asserts.equals(env, [], [name for name in makers.values() if name in ["CudaDevice", "CudaHost", "CudaPack"]])
+    asserts.equals(env, [], [name for name in makers.values() if name in ["CudaDevice", "CudaHost", "CudaImage"]])
     return analysistest.end(env)
 
 _module_test = analysistest.make(_module_impl, config_settings = {_ARCHS: "12.1a 12.0f 9.0a 8.0 7.5"})

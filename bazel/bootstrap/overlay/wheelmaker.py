@@ -49,7 +49,7 @@ def _add(wheel: zipfile.ZipFile, name: str, content: bytes) -> tuple[str, str, i
     """Adds a file with a fixed date and mode, and returns its row of RECORD."""
     entry = zipfile.ZipInfo(name)
     entry.external_attr = 0o100644 << 16
-    wheel.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    wheel.writestr(entry, content, zipfile.ZIP_DEFLATED, compresslevel=9)
     sha256 = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=")
     return name, f"sha256={sha256.decode()}", len(content)
 

@@ -39,7 +39,8 @@ class Provider:
 
 def get_jit_cache_providers() -> list[Provider]:
     """Returns the installed providers, with a warning for each that has to be skipped."""
-    any_version = os.environ.get("FLASHINFER_DISABLE_VERSION_CHECK", "0") not in ("", "0")
+    switch = os.environ.get("FLASHINFER_DISABLE_VERSION_CHECK", "")
+    any_version = switch.strip().lower() in ("1", "true", "yes", "on")
     providers = []
     entry_points = metadata.entry_points(group="flashinfer.jit_cache.providers")
     for entry_point in sorted(entry_points, key=lambda each: each.name):

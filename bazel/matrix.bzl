@@ -14,7 +14,7 @@ _ARCHS = {
 def _row(toolkit, cpu, archs):
     cuda = "cu" + toolkit.replace(".", "")
     providers = ["sm" + arch_number(parse_image(entry)[0]) for entry in archs.split(" ")]
-    return struct(name = cpu + "_" + cuda, archs = archs, cpu = cpu, cuda = cuda, providers = providers, toolkit = toolkit)
+    return struct(name = cpu + "_" + cuda, archs = archs, cpu = cpu, cuda = cuda, major = toolkit.split(".")[0], providers = providers, toolkit = toolkit)
 
 MATRIX = [_row(toolkit, cpu, archs) for toolkit, row in _ARCHS.items() for cpu, archs in row.items()]
 

@@ -48,7 +48,10 @@ def _pins_impl(_ctx):
         _declare("cuda_" + cuda[2:], "cuda")
     for cpu in CPUS:
         _declare("gcc_" + cpu, "gcc", cpu = cpu)
-        for major in {row.toolkit.split(".")[0]: None for row in MATRIX}:
+    for major in {row.major: None for row in MATRIX}:
+        _declare("curand_" + major, "cuda_math")
+        for cpu in CPUS:
+            _declare("cublas_%s_%s" % (major, cpu), "cuda_math")
             _declare("cudart_%s_%s" % (major, cpu), "cudart")
     for name in ["audit_libraries", "cuda_binutils", "cutlass", "linters", "python", "qemu", "tvm_ffi", "tvm_ffi_aarch64"]:
         _declare(name)

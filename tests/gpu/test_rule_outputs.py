@@ -39,3 +39,8 @@ def test_cub_and_thrust():
     out = torch.zeros(32, dtype=torch.int32, device="cuda")
     assert ctypes.CDLL(built("CUB_MODULE")[0]).probe(ctypes.c_void_p(out.data_ptr())) == 528
     assert out.tolist() == list(range(1, 33))
+
+
+def test_cublas():
+    out = torch.zeros(32, device="cuda")
+    assert ctypes.CDLL(built("BLAS_MODULE")[0]).probe(ctypes.c_void_p(out.data_ptr())) == 11440

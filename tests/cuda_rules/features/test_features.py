@@ -1,11 +1,11 @@
-"""Device linking, generated files, select(), line information and CUB."""
+"""Device linking, generated files, select(), line information, CUB and cuBLAS."""
 
 import re
 
 from cuda_rules.audit import library
 from tests import tools
 
-CUB, RELOCATABLE = tools.paths("MODULES")
+BLAS, CUB, RELOCATABLE = tools.paths("MODULES")
 CROSS_COMPILED = tools.path("CROSS_COMPILED")
 
 
@@ -39,3 +39,9 @@ def test_host_registers_the_cub_kernels_of_every_image():
     assert any("Reduce" in name for name in first)
     content = CUB.read_bytes()
     assert all(name.encode() + b"\0" in content for name in first)
+
+
+def test_cublas_is_linked_by_its_soname():
+    module = library.read(BLAS, BLAS.name)
+    assert "libcublas.so.13" in module.needed
+    assert "cublasSdot_v2" in module.undefined

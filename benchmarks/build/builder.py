@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -12,11 +13,13 @@ from typing import NamedTuple, Protocol
 class Job(NamedTuple):
     """For each CPU with its list, one wheel or else one provider for each architecture."""
 
-    archs: dict[str, str]
+    archs: Mapping[str, str]
     split: bool = False
 
 
 class Builder(Protocol):
+    has_cache: bool
+
     def reset(self, *, keep_cache: bool) -> None:
         """Becomes a fresh clone whose downloads are done."""
 

@@ -1,7 +1,8 @@
-"""Makes wheels with this repository's rules."""
+"""Makes wheels with Bazel: with this repository's rules, or with rules_cuda behind them."""
 
 from __future__ import annotations
 
+import os
 import shutil
 from pathlib import Path
 
@@ -9,12 +10,16 @@ from benchmarks.build.builder import Job, run
 
 
 class Bazel:
+    has_cache = True
+
     def __init__(self, sources: Path, scratch: Path) -> None:
         self._sources = sources
         self._scratch = scratch
+        self._environment = dict(os.environ)
 
     def bazelw(self, *arguments: str) -> None:
-        run("./bazelw", f"--output_base={self._scratch}/output", *arguments, cwd=self._sources)
+        command = ["./bazelw", f"--output_base={self._scratch}/output", *arguments]
+        run(*command, cwd=self._sources, env=self._environment)
 
     def reset(self, *, keep_cache: bool) -> None:
         self.close()
@@ -37,3 +42,18 @@ class Bazel:
 
     def close(self) -> None:
         self.bazelw("clean", "--expunge")
+
+
+class RulesCuda(Bazel):
+    """The same targets, with each `cuda_library` taken from the adapter."""
+
+    def __init__(self, sources: Path, scratch: Path, bazelrc: Path) -> None:
+        super().__init__(scratch / "sources", scratch)
+        self._environment["FLASHINFER_BAZEL_RULES"] = "registry"
+        shutil.copytree(sources, self._sources, ignore=shutil.ignore_patterns("bazel-*"))
+        shutil.copyfile(bazelrc, self._sources / "user.bazelrc")
+        for build_file in self._sources.glob("csrc/**/BUILD.bazel"):
+            text = build_file.read_text().replace(
+                'defs.bzl", "cuda_library"', 'defs.bzl", unused = "cuda_library"'
+            )
+            build_file.write_text('load("//cuda_rules:rules_cuda.bzl", "cuda_library")\n' + text)

@@ -24,6 +24,7 @@ class Ninja:
     """FlashInfer's method, except that modules of one wheel share their objects."""
 
     def __init__(self, sources: Path, scratch: Path, *, sccache: bool) -> None:
+        self.has_cache = sccache
         self._sources = sources
         self._scratch = scratch
         self._spec = spec.read(sources / "flashinfer/jit/modules.json")

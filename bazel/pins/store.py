@@ -66,7 +66,5 @@ def cached(name: str, key: Iterable[bytes], fill: Callable[[Path], None]) -> Pat
 
 
 def copy(folder: Path, destination: Path) -> None:
-    """Copies a bundle, with hard links where it can, so that the copy outlives this cache."""
-    destination.mkdir(parents=True, exist_ok=True)
-    link = ["--link"] if folder.stat().st_dev == destination.stat().st_dev else []
-    run(["cp", "--archive", *link, f"{folder}/.", destination])
+    """Copies a bundle. Hard links would change its files' ctime, and Bazel 9 would fetch again."""
+    shutil.copytree(folder, destination, symlinks=True, dirs_exist_ok=True)

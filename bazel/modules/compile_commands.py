@@ -8,6 +8,7 @@ from typing import Any
 
 from bazel.modules import spec
 from bazel.pins import compilers, store
+from bazel.pins.install import ensure
 from cuda_rules import arch
 
 # A portable kernel is shown as it is compiled for this one.
@@ -16,15 +17,13 @@ _PORTABLE = "9.0a"
 
 def _cuda_flags(unit: dict[str, Any]) -> list[str]:
     target = arch.Arch.parse(unit["archs"][0] if unit["archs"] else _PORTABLE)
-    # clang's CUDA wrapper includes a header of cuRAND, which is not pinned and not needed.
-    stubs = store.cached("clangd", [], lambda folder: (folder / "curand_mtgp32_kernel.h").touch())
     return [
         "-xcuda",
         f"--cuda-path={compilers.cuda()}",
         f"--cuda-gpu-arch=sm_{target.number}",
         "--cuda-host-only",
         "-Wno-unknown-cuda-version",
-        f"-idirafter{stubs}",
+        f"-isystem{ensure('curand_13')}/nvidia/cu13/include",  # clang's CUDA wrapper needs it.
     ]
 
 

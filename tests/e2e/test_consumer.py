@@ -1,11 +1,13 @@
 """The rules as another module sees them."""
 
 import re
+import shutil
 import zipfile
 
 import pytest
 
 from bazel.bootstrap import launcher
+from tests import tools
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +28,32 @@ def test_builds_and_fetches_only_its_toolchain(consumer):
         for path in consumer.output_base.glob("external/flashinfer_bazel*pins*")
     }
     assert fetched == {"audit_libraries", "cuda_129", "cudart_12_x86_64", "gcc_x86_64", "python"}
+
+
+def from_git(folder, commit):
+    source = f'remote = "file://{folder}", commit = "{commit}"'
+    return f'git_override(module_name = "flashinfer_bazel", {source})'
+
+
+def from_archive(folder, commit):
+    archive = folder.with_name("flashinfer_bazel.tar.gz")
+    tools.run("git", "-C", folder, "archive", f"--output={archive}", commit)
+    return f'archive_override(module_name = "flashinfer_bazel", urls = ["file://{archive}"])'
+
+
+@pytest.mark.parametrize("override", [from_git, from_archive])
+def test_builds_from_a_commit(clone, override):
+    copy = clone(override.__name__)
+    git = ["git", "-C", copy.root, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init"], ["add", "."], ["commit", "--message=All"]):
+        tools.run(*git, *command)
+    commit = tools.run(*git, "rev-parse", "HEAD").strip()
+
+    copy.workspace = shutil.move(copy.root / "examples/consumer", copy.root.with_name("consumer"))
+    module = copy.workspace / "MODULE.bazel"
+    module.write_text(module.read_text().partition("local_path_")[0] + override(copy.root, commit))
+    assert "1 test passes" in copy.bazel("test", "//...")
+    copy.bazel("shutdown")
 
 
 def test_compiler_errors_name_the_file_and_line(consumer):

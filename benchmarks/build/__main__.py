@@ -75,7 +75,7 @@ def main() -> None:
         }
         if args.rules_cuda:
             builders["rules_cuda"] = RulesCuda(sources, scratch / "rules_cuda", args.rules_cuda)
-        print("| case | builder | wall s | CPU s | peak MiB | wheels MiB | wall / bazel's |")
+        print("| case | builder | wall s | CPU s | peak MiB | modules MiB | wall / bazel's |")
         print("|---|---|---|---|---|---|---|", flush=True)
         row = "| {} | {} | {:.1f} | {:.0f} | {:.0f} | {:.3f} | {:.2f} |"
         for scenario in args.scenarios:

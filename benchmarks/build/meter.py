@@ -9,13 +9,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import ZipFile
 
 
 class Cost(NamedTuple):
     wall_s: float
     cpu_s: float
     peak_mib: float
-    wheel_mib: float
+    module_mib: float
+    """The wheels' modules, compressed. Only some builders add the few KiB of metadata."""
 
 
 def _busy_seconds() -> float:
@@ -27,6 +29,12 @@ def anonymous_mib() -> float:
     return int(re.findall(r"AnonPages: +(\d+)", Path("/proc/meminfo").read_text())[0]) / 1024
 
 
+def _module_mib(wheel: Path) -> float:
+    with ZipFile(wheel) as archive:
+        modules = (each for each in archive.infolist() if each.filename.endswith(".so"))
+        return sum(each.compress_size for each in modules) / 2**20
+
+
 def measure(build: Callable[[], list[Path]], idle_mib: float) -> Cost:
     peak = anonymous_mib()
     start, busy = time.monotonic(), _busy_seconds()
@@ -34,5 +42,5 @@ def measure(build: Callable[[], list[Path]], idle_mib: float) -> Cost:
         future = pool.submit(build)
         while wait([future], timeout=0.1).not_done:
             peak = max(peak, anonymous_mib())
-    size = sum(path.stat().st_size for path in future.result()) / 2**20
-    return Cost(time.monotonic() - start, _busy_seconds() - busy, peak - idle_mib, size)
+    wall, cpu = time.monotonic() - start, _busy_seconds() - busy
+    return Cost(wall, cpu, peak - idle_mib, sum(map(_module_mib, future.result())))

@@ -15,12 +15,12 @@ using tvm::ffi::AnyView;
 using tvm::ffi::Array;
 using tvm::ffi::Function;
 
-Call Parse(const AnyView* slots, size_t count) {
+Call parse(const AnyView* slots, size_t count) {
   TVM_FFI_ICHECK_EQ(count, static_cast<size_t>(kCallSlots));
-  return ParseCall(slots);
+  return parse_call(slots);
 }
 
-Device DeviceOf(const Call& call) {
+Device device_of(const Call& call) {
   Device device;
   device.ordinal = call.a.tensor.device().device_id;
   check_cuda(
@@ -34,7 +34,7 @@ Device DeviceOf(const Call& call) {
 
 // All that a choice of tactic may depend on. Calls that agree here get the same tactic, whichever
 // came first, and so the same bits.
-auto KindOf(const Call& call) {
+auto kind_of(const Call& call) {
   const auto alignment = [](const void* pointer) -> int64_t {
     return pointer ? reinterpret_cast<uintptr_t>(pointer) % 16 : -1;
   };
@@ -53,7 +53,7 @@ auto KindOf(const Call& call) {
   // clang-format on
 }
 
-Array<tvm::ffi::String> TacticNames() {
+Array<tvm::ffi::String> names_of_tactics() {
   Array<tvm::ffi::String> names;
   for (const Tactic& tactic : module_tactics()) names.push_back(tactic.name);
   return names;
@@ -62,12 +62,12 @@ Array<tvm::ffi::String> TacticNames() {
 // offer(call) gives the default tactic's index or kNoTactic, then for each tactic the bytes of
 // workspace that it needs or -1 if it does not support the call. An empty result needs no kernel,
 // and gives an empty list.
-void Offer(const AnyView* slots, int32_t count, Any* result) {
-  const Call call = Parse(slots, count);
+void make_offer(const AnyView* slots, int32_t count, Any* result) {
+  const Call call = parse(slots, count);
   const Problem& problem = call.problem;
   Array<int64_t> offer;
   if (problem.batch > 0 && problem.m > 0 && problem.n > 0) {
-    const Device device = DeviceOf(call);
+    const Device device = device_of(call);
     offer.push_back(default_tactic(problem, device));
     for (const Tactic& tactic : module_tactics()) {
       offer.push_back(tactic.supports(problem, device)
@@ -80,18 +80,18 @@ void Offer(const AnyView* slots, int32_t count, Any* result) {
 
 // bind(index, call) gives a function of a call. It launches that tactic and returns true if the
 // call is of the same kind as this one, and returns false otherwise. This call decides on PDL.
-void Bind(const AnyView* arguments, int32_t count, Any* result) {
-  const Call first = Parse(arguments + 1, count - 1);
+void bind_tactic(const AnyView* arguments, int32_t count, Any* result) {
+  const Call first = parse(arguments + 1, count - 1);
   const Tactic* tactic = &module_tactics().at(arguments[0].cast<size_t>());
-  const Device device = DeviceOf(first);
+  const Device device = device_of(first);
   FLASHINFER_REQUIRE(tactic->supports(first.problem, device))
       << "tactic " << tactic->name << " does not support this call";
   const int64_t workspace_bytes = tactic->workspace_bytes(first.problem, device);
 
-  *result = Function::FromPacked([=, kind = KindOf(first), pdl = first.pdl](
+  *result = Function::FromPacked([=, kind = kind_of(first), pdl = first.pdl](
                                      const AnyView* slots, int32_t slot_count, Any* launched) {
-    const Call call = Parse(slots, slot_count);
-    const bool same_kind = KindOf(call) == kind;
+    const Call call = parse(slots, slot_count);
+    const bool same_kind = kind_of(call) == kind;
     *launched = same_kind;
     if (!same_kind) return;
 
@@ -110,7 +110,7 @@ void Bind(const AnyView* arguments, int32_t count, Any* result) {
 
 // Exports a function that reads its arguments itself, so that it can name the one it refuses.
 template <void (*Body)(const AnyView*, int32_t, Any*)>
-int Export(const TVMFFIAny* arguments, int32_t count, TVMFFIAny* result) {
+int guarded(const TVMFFIAny* arguments, int32_t count, TVMFFIAny* result) {
   TVM_FFI_SAFE_CALL_BEGIN();
   Body(reinterpret_cast<const AnyView*>(arguments), count, reinterpret_cast<Any*>(result));
   TVM_FFI_SAFE_CALL_END();
@@ -118,16 +118,16 @@ int Export(const TVMFFIAny* arguments, int32_t count, TVMFFIAny* result) {
 
 }  // namespace
 
-TVM_FFI_DLL_EXPORT_TYPED_FUNC(tactic_names, TacticNames);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(tactic_names, names_of_tactics);
 
 extern "C" TVM_FFI_DLL_EXPORT int __tvm_ffi_offer(void*, const TVMFFIAny* arguments, int32_t count,
                                                   TVMFFIAny* result) {
-  return Export<Offer>(arguments, count, result);
+  return guarded<make_offer>(arguments, count, result);
 }
 
 extern "C" TVM_FFI_DLL_EXPORT int __tvm_ffi_bind(void*, const TVMFFIAny* arguments, int32_t count,
                                                  TVMFFIAny* result) {
-  return Export<Bind>(arguments, count, result);
+  return guarded<bind_tactic>(arguments, count, result);
 }
 
 }  // namespace flashinfer::gemm

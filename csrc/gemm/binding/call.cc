@@ -24,13 +24,13 @@ constexpr int kGroup = 128;        // the columns under a groupwise scale
 constexpr int kWeightBlock = 128;  // the columns in a block of prepared FP8 weights
 constexpr int kShuffleRows = 32;
 
-Argument ReadTensor(tvm::ffi::AnyView slot, const char* name) {
+Argument read_tensor(tvm::ffi::AnyView slot, const char* name) {
   const auto tensor = slot.try_cast<TensorView>();
   FLASHINFER_REQUIRE(tensor.has_value()) << name << " must be a tensor, not " << slot.GetTypeKey();
   return {name, *tensor};
 }
 
-int32_t Extent(const Argument& source, const char* name, int64_t size, int multiple = 1) {
+int32_t checked_extent(const Argument& source, const char* name, int64_t size, int multiple = 1) {
   FLASHINFER_REQUIRE(size % multiple == 0) << source.name << " has " << name << " = " << size
                                            << ", which is not a multiple of " << multiple;
   FLASHINFER_REQUIRE(size <= std::numeric_limits<int32_t>::max())
@@ -38,7 +38,7 @@ int32_t Extent(const Argument& source, const char* name, int64_t size, int multi
   return static_cast<int32_t>(size);
 }
 
-Fp8Type ReadFp8Type(const Argument& values) {
+Fp8Type read_fp8_type(const Argument& values) {
   values.dtype({kFloat8E4m3, kFloat8E5m2});
   return values.tensor.dtype() == kFloat8E4m3 ? Fp8Type::kE4m3 : Fp8Type::kE5m2;
 }
@@ -49,81 +49,81 @@ class Parser {
       : slots_(slots),
         options_(slots[kOptions].cast<int64_t>()),
         operator_(static_cast<Operator>(options_ & kOperatorMask)),
-        a_(ReadTensor(slots[kA], operator_ == kBmmFp8 ? "A" : "a").on_gpu()),
-        b_(Tensor(kB, operator_ == kBmmFp8 ? "B" : "b")) {}
+        a_(read_tensor(slots[kA], operator_ == kBmmFp8 ? "A" : "a").on_gpu()),
+        b_(tensor_in(kB, operator_ == kBmmFp8 ? "B" : "b")) {}
 
-  Call Parse() {
+  Call parse() {
     p_.batch_invariant = options_ & kBatchInvariant;
     switch (operator_) {
       case kMmFp8:
-        MmFp8();
+        mm_fp8();
         break;
       case kBmmFp8:
-        BmmFp8();
+        bmm_fp8();
         break;
       case kGroupwise:
-        Groupwise();
+        groupwise();
         break;
       case kMmMxfp8:
-        BlockScaled(Format::kMxfp8);
+        block_scaled(Format::kMxfp8);
         break;
       case kMmNvfp4:
-        BlockScaled(Format::kNvfp4);
+        block_scaled(Format::kNvfp4);
         break;
       case kMmMxfp4:
-        BlockScaled(Format::kMxfp4);
+        block_scaled(Format::kMxfp4);
         break;
       case kMmBf16Fp4:
-        MmBf16Fp4();
+        mm_bf16_fp4();
         break;
       default:
         TVM_FFI_THROW(ValueError) << "options name no operator: " << options_;
     }
-    Output();
+    read_out();
     return {p_, a_, (options_ & kPdl) != 0};
   }
 
  private:
-  bool Given(CallSlot slot) const { return slots_[slot].type_index() != kTVMFFINone; }
+  bool is_given(CallSlot slot) const { return slots_[slot].type_index() != kTVMFFINone; }
 
-  Argument Tensor(CallSlot slot, const char* name) const {
-    return ReadTensor(slots_[slot], name).on_device_of(a_);
+  Argument tensor_in(CallSlot slot, const char* name) const {
+    return read_tensor(slots_[slot], name).on_device_of(a_);
   }
 
-  const float* Scalar(CallSlot slot, const char* name) const {
-    return Tensor(slot, name).dtype({kFloat32}).numel(1).data<float>();
+  const float* scalar_in(CallSlot slot, const char* name) const {
+    return tensor_in(slot, name).dtype({kFloat32}).numel(1).data<float>();
   }
 
   // Reads M and K from `a`, whose last two dimensions they are.
-  void Activations(int rank, int k_multiple, int values_per_element = 1) {
+  void read_activations(int rank, int k_multiple, int values_per_element = 1) {
     a_.rank(rank);
-    p_.m = Extent(a_, "M", a_.tensor.size(rank - 2));
-    p_.k = Extent(a_, "K", a_.tensor.size(rank - 1) * values_per_element, k_multiple);
+    p_.m = checked_extent(a_, "M", a_.tensor.size(rank - 2));
+    p_.k = checked_extent(a_, "K", a_.tensor.size(rank - 1) * values_per_element, k_multiple);
     FLASHINFER_REQUIRE(p_.k > 0) << a_.name << " has K = 0";
-    ReadValues(a_, rank - 2, rank - 1, &p_.a);
+    read_values(a_, rank - 2, rank - 1, &p_.a);
   }
 
   // Reads N from `b`, whose K must be that of `a`.
-  void Weights(int n_dim, int k_dim, int n_multiple = 1) {
+  void read_weights(int n_dim, int k_dim, int n_multiple = 1) {
     const int rank = a_.tensor.ndim();
     b_.rank(rank);
     FLASHINFER_REQUIRE(b_.tensor.size(k_dim) == a_.tensor.size(rank - 1))
         << b_.name << " must have size " << a_.tensor.size(rank - 1) << " in dimension " << k_dim
         << " to match the K of " << a_.name << ", not " << b_.tensor.size(k_dim);
-    p_.n = Extent(b_, "N", b_.tensor.size(n_dim), n_multiple);
-    ReadValues(b_, n_dim, k_dim, &p_.b);
+    p_.n = checked_extent(b_, "N", b_.tensor.size(n_dim), n_multiple);
+    read_values(b_, n_dim, k_dim, &p_.b);
   }
 
-  void Fp8Types() {
-    p_.a.type = ReadFp8Type(a_);
-    p_.b.type = ReadFp8Type(b_);
+  void read_fp8_types() {
+    p_.a.type = read_fp8_type(a_);
+    p_.b.type = read_fp8_type(b_);
   }
 
-  void MmFp8() {
-    Fp8Types();
+  void mm_fp8() {
+    read_fp8_types();
     if (options_ & kShuffled) {
-      Activations(2, kWeightBlock);
-      p_.n = Extent(b_, "N", b_.rank(3).tensor.size(1), kShuffleRows);
+      read_activations(2, kWeightBlock);
+      p_.n = checked_extent(b_, "N", b_.rank(3).tensor.size(1), kShuffleRows);
       p_.b.data = b_.shape({p_.k / kWeightBlock, p_.n, kWeightBlock})
                       .contiguous()
                       .aligned(kOperandAlignment)
@@ -131,74 +131,77 @@ class Parser {
       p_.b.row_stride = kWeightBlock;
       p_.b_layout = WeightLayout::kShuffledBlocked;
     } else {
-      Activations(2, 16);
-      Weights(0, 1);
+      read_activations(2, 16);
+      read_weights(0, 1);
     }
-    if (Given(kAlpha)) p_.alpha = Scalar(kAlpha, "alpha");
+    if (is_given(kAlpha)) p_.alpha = scalar_in(kAlpha, "alpha");
   }
 
-  void BmmFp8() {
-    Fp8Types();
-    Activations(3, 16);
-    Weights(2, 1);
-    p_.batch = Extent(a_, "a batch", a_.tensor.size(0));
+  void bmm_fp8() {
+    read_fp8_types();
+    read_activations(3, 16);
+    read_weights(2, 1);
+    p_.batch = checked_extent(a_, "a batch", a_.tensor.size(0));
     b_.shape({p_.batch, p_.k, p_.n});
-    p_.alpha = Scalar(kAScale, "A_scale");
-    p_.alpha2 = Scalar(kBScale, "B_scale");
+    p_.alpha = scalar_in(kAScale, "A_scale");
+    p_.alpha2 = scalar_in(kBScale, "B_scale");
   }
 
-  void Groupwise() {
+  void groupwise() {
     p_.format = Format::kFp8Groupwise;
-    Fp8Types();
-    Activations(2, kGroup);
-    Weights(0, 1);
-    ReadGroupScales(Tensor(kAScale, "a_scale"), p_.m, p_.k / kGroup, options_ & kAScalePer128Rows,
-                    options_ & kAScaleTransposed, &p_.a);
-    ReadGroupScales(Tensor(kBScale, "b_scale"), p_.n, p_.k / kGroup, options_ & kBScalePer128Rows,
-                    options_ & kBScaleTransposed, &p_.b);
+    read_fp8_types();
+    read_activations(2, kGroup);
+    read_weights(0, 1);
+    read_group_scales(tensor_in(kAScale, "a_scale"), p_.m, p_.k / kGroup,
+                      options_ & kAScalePer128Rows, options_ & kAScaleTransposed, &p_.a);
+    read_group_scales(tensor_in(kBScale, "b_scale"), p_.n, p_.k / kGroup,
+                      options_ & kBScalePer128Rows, options_ & kBScaleTransposed, &p_.b);
   }
 
-  void BlockScaled(Format format) {
+  void block_scaled(Format format) {
     p_.format = format;
     const bool fp4 = format != Format::kMxfp8;
     for (const Argument* values : {&a_, &b_}) {
       fp4 ? values->dtype({kUInt8, kFloat4E2m1x2}) : values->dtype({kFloat8E4m3});
     }
-    Activations(2, 32, fp4 ? 2 : 1);
-    Weights(1, 0, options_ & kShuffled ? kShuffleRows : 1);
+    read_activations(2, 32, fp4 ? 2 : 1);
+    read_weights(1, 0, options_ & kShuffled ? kShuffleRows : 1);
     if (options_ & kShuffled) p_.b_layout = WeightLayout::kShuffled;
 
     p_.a_scales_8x4 = options_ & kAScale8x4;
-    p_.a.scales = ReadBlockScales(Tensor(kAScale, "a_descale"), format,
-                                  p_.a_scales_8x4 ? SfLayout::k8x4 : SfLayout::k128x4, p_.m, p_.k);
+    p_.a.scales =
+        read_block_scales(tensor_in(kAScale, "a_descale"), format,
+                          p_.a_scales_8x4 ? SfLayout::k8x4 : SfLayout::k128x4, p_.m, p_.k);
     p_.b.scales =
-        ReadBlockScales(Tensor(kBScale, "b_descale"), format, SfLayout::k128x4, p_.n, p_.k);
+        read_block_scales(tensor_in(kBScale, "b_descale"), format, SfLayout::k128x4, p_.n, p_.k);
 
-    if (!Given(kAlpha)) return;
-    const Argument alpha = Tensor(kAlpha, "alpha").dtype({kFloat32}).contiguous();
+    if (!is_given(kAlpha)) return;
+    const Argument alpha = tensor_in(kAlpha, "alpha").dtype({kFloat32}).contiguous();
     p_.alpha = alpha.data<float>();
     p_.alpha_per_row = alpha.tensor.numel() != 1;
     FLASHINFER_REQUIRE(!p_.alpha_per_row || alpha.tensor.numel() == p_.m)
         << "alpha must have 1 element or M = " << p_.m << ", not " << alpha.tensor.numel();
   }
 
-  void MmBf16Fp4() {
+  void mm_bf16_fp4() {
     p_.format = Format::kBf16Nvfp4;
     a_.dtype({kBFloat16});
-    Activations(2, 16);
-    p_.n = Extent(b_, "N", b_.rank(3).tensor.size(0) * kPackedTileRows);
-    p_.b.data = ReadPackedTiles(b_, p_.n, p_.k, kPackedTileValueBytes);
-    p_.b.scales = ReadPackedTiles(Tensor(kBScale, "b_descale"), p_.n, p_.k, kPackedTileScaleBytes);
-    if (Given(kAlpha)) p_.alpha = Scalar(kAlpha, "alpha");
+    read_activations(2, 16);
+    p_.n = checked_extent(b_, "N", b_.rank(3).tensor.size(0) * kPackedTileRows);
+    p_.b.data = read_packed_tiles(b_, p_.n, p_.k, kPackedTileValueBytes);
+    p_.b.scales =
+        read_packed_tiles(tensor_in(kBScale, "b_descale"), p_.n, p_.k, kPackedTileScaleBytes);
+    if (is_given(kAlpha)) p_.alpha = scalar_in(kAlpha, "alpha");
   }
 
-  void Output() {
-    const Argument out = Tensor(kOut, "out").dtype({kBFloat16, kFloat16});
+  void read_out() {
+    const Argument out = tensor_in(kOut, "out").dtype({kBFloat16, kFloat16});
     operator_ == kBmmFp8 ? out.shape({p_.batch, p_.m, p_.n}) : out.shape({p_.m, p_.n});
-    ReadOutput(out, &p_);
-    RequireDisjoint(out, a_);
-    if (Given(kBias)) {
-      p_.bias = Tensor(kBias, "bias").dtype({out.tensor.dtype()}).shape({p_.n}).contiguous().data();
+    read_output(out, &p_);
+    require_disjoint(out, a_);
+    if (is_given(kBias)) {
+      p_.bias =
+          tensor_in(kBias, "bias").dtype({out.tensor.dtype()}).shape({p_.n}).contiguous().data();
     }
   }
 
@@ -212,6 +215,6 @@ class Parser {
 
 }  // namespace
 
-Call ParseCall(const tvm::ffi::AnyView* slots) { return Parser(slots).Parse(); }
+Call parse_call(const tvm::ffi::AnyView* slots) { return Parser(slots).parse(); }
 
 }  // namespace flashinfer::gemm

@@ -20,6 +20,6 @@ struct Call {
 };
 
 // Reads kCallSlots arguments. Raises ValueError unless all that Problem requires of them holds.
-Call ParseCall(const tvm::ffi::AnyView* slots);
+Call parse_call(const tvm::ffi::AnyView* slots);
 
 }  // namespace flashinfer::gemm

@@ -1,3 +1,3 @@
-"""FlashInfer's other import path for the FP4 functions."""
+"""Another of FlashInfer's import paths for `flashinfer.quantization`."""
 
-from flashinfer.quantization.fp4_quantization import *  # noqa: F403
+from flashinfer.quantization import *  # noqa: F403

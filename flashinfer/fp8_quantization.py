@@ -1,5 +1,3 @@
-"""FlashInfer's other import path for the MXFP8 quantizer."""
+"""Another of FlashInfer's import paths for `flashinfer.quantization`."""
 
-from flashinfer.quantization.fp8_quantization import mxfp8_quantize
-
-__all__ = ["mxfp8_quantize"]
+from flashinfer.quantization import *  # noqa: F403

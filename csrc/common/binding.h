@@ -12,6 +12,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <sstream>
 
 // Raises Python's ValueError with the streamed message unless `condition` holds.
 #define FLASHINFER_REQUIRE(condition) \

@@ -9,24 +9,33 @@
 
 namespace flashinfer::quantize {
 
+// About the threads that a large GPU holds at once. Only they can start before the previous kernel
+// has ended, and prefetches from all the others would cost up to 4% of the bandwidth.
+__device__ __forceinline__ bool in_first_wave() { return blockIdx.x * blockDim.x < 1u << 18; }
+
 // `Input` is __half, __nv_bfloat16 or __nv_fp8_e4m3, which is widened to __half as it is loaded.
 template <typename Input>
 class Chunk {
   static constexpr bool kBFloat16 = std::is_same_v<Input, __nv_bfloat16>;
   using Pair = std::conditional_t<kBFloat16, __nv_bfloat162, __half2>;
   static constexpr int kPairs = kChunkSize / 2;
+  static constexpr int kVectors = kChunkSize * sizeof(Input) / sizeof(uint4);
 
  public:
-  // Padding, which lies outside the input, reads as zeros.
-  __device__ __forceinline__ void load(const Problem& problem, uint32_t row, uint32_t index) {
-    constexpr int kVectors = sizeof(Input);
+  // Where chunk `index` of `row` lies, or null if it is padding.
+  static __device__ __forceinline__ const uint4* find(const Problem& problem, uint32_t row,
+                                                      uint32_t index) {
+    if (row >= problem.rows || index >= problem.input_chunks) return nullptr;
+    const char* start = static_cast<const char*>(problem.input) + row * problem.row_stride_bytes;
+    return reinterpret_cast<const uint4*>(start) + size_t{index} * kVectors;
+  }
+
+  // Padding reads as zeros.
+  __device__ __forceinline__ void load(const uint4* source) {
     uint4 raw[kVectors] = {};
-    if (row < problem.rows && index < problem.input_chunks) {
-      const char* start = static_cast<const char*>(problem.input) + row * problem.row_stride_bytes;
+    if (source) {
 #pragma unroll
-      for (int i = 0; i < kVectors; ++i) {
-        raw[i] = reinterpret_cast<const uint4*>(start)[size_t{index} * kVectors + i];
-      }
+      for (int i = 0; i < kVectors; ++i) raw[i] = source[i];
     }
     if constexpr (kVectors == 2) {
       memcpy(words_, raw, sizeof(words_));

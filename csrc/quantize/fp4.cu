@@ -19,18 +19,19 @@ cudaError_t launch_fp4(const Problem& problem, cudaStream_t stream, bool pdl) {
 
 }  // namespace
 
-cudaError_t nvfp4(const Problem& problem, cudaStream_t stream, bool pdl) {
-  return launch_fp4<Nvfp4>(problem, stream, pdl);
-}
-
-cudaError_t mxfp4(const Problem& problem, cudaStream_t stream, bool pdl) {
-  return launch_fp4<Mx<E2m1Elements>>(problem, stream, pdl);
-}
-
-cudaError_t nvfp4_per_token(const Problem& problem, cudaStream_t stream, bool pdl) {
-  return problem.input_type == InputType::kFloat16
-             ? launch_per_token<__half>(problem, stream, pdl)
-             : launch_per_token<__nv_bfloat16>(problem, stream, pdl);
+cudaError_t launch_quantizer(const Problem& problem, cudaStream_t stream, bool pdl) {
+  switch (problem.format) {
+    case Format::kNvfp4:
+      return launch_fp4<Nvfp4>(problem, stream, pdl);
+    case Format::kMxfp4:
+      return launch_fp4<Mx<E2m1Elements>>(problem, stream, pdl);
+    case Format::kNvfp4PerToken:
+      return problem.input_type == InputType::kFloat16
+                 ? launch_per_token<__half>(problem, stream, pdl)
+                 : launch_per_token<__nv_bfloat16>(problem, stream, pdl);
+    default:
+      return cudaErrorInvalidValue;
+  }
 }
 
 }  // namespace flashinfer::quantize

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "csrc/common/launch.cuh"
-#include "csrc/quantize/recipes.cuh"
+#include "csrc/common/prefetch.cuh"
+#include "csrc/quantize/results.cuh"
 
 namespace flashinfer::quantize {
 
@@ -28,22 +29,32 @@ __device__ __forceinline__ float warp_max(float magnitude) {
 #endif
 }
 
-// One thread block for each row of the scale layout.
+// One thread block for each row, and after those the blocks that write padding.
 template <typename Input>
 __global__ void __launch_bounds__(kPerTokenMaxThreads)
     quantize_per_token(const __grid_constant__ Problem problem) {
   __shared__ float warp_amax[32];
   const uint32_t row = blockIdx.x;
+  if (row >= problem.rows) {
+    return write_padding<Nvfp4>(problem, (row - problem.rows) * blockDim.x + threadIdx.x);
+  }
   const uint32_t row_chunks = padded_chunks<Nvfp4>(problem);
   const uint32_t first_reread = kResidentChunks * blockDim.x + threadIdx.x;
+  const auto find = [&](uint32_t index) { return Chunk<Input>::find(problem, row, index); };
+  const float* global_source = Nvfp4::find_global(problem, row);
+#pragma unroll
+  for (int i = 0; i < kResidentChunks; ++i) {
+    const uint4* source = find(i * blockDim.x + threadIdx.x);
+    if (source && in_first_wave()) prefetch_to_l2(source);
+  }
+  if (global_source && threadIdx.x == 0) prefetch_to_l2(global_source);
   pdl_wait();
   pdl_trigger();
 
   Chunk<Input> chunks[kResidentChunks];
 #pragma unroll
-  for (int i = 0; i < kResidentChunks; ++i)
-    chunks[i].load(problem, row, i * blockDim.x + threadIdx.x);
-  const float inverse_range = Nvfp4::load_global(problem, row);
+  for (int i = 0; i < kResidentChunks; ++i) chunks[i].load(find(i * blockDim.x + threadIdx.x));
+  const float inverse_range = global_source ? *global_source : problem.global.value;
 
   float amax[kResidentChunks];
   float row_amax = 0.0f;
@@ -55,7 +66,7 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
 #pragma unroll 1
   for (uint32_t index = first_reread; index < row_chunks; index += blockDim.x) {
     Chunk<Input> chunk;
-    chunk.load(problem, row, index);
+    chunk.load(find(index));
     row_amax = finite_max(row_amax, chunk.amax());
   }
   row_amax = warp_max(row_amax);
@@ -70,10 +81,11 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
     global = fminf(__fdiv_rn(__frcp_rn(inverse_range), row_amax), FLT_MAX);
     token_scale = __frcp_rn(global);
   }
-  if (threadIdx.x == 0 && row < problem.rows) problem.token_scales[row] = token_scale;
+  if (threadIdx.x == 0) problem.token_scales[row] = token_scale;
 
   const auto finish = [&](uint32_t index, const Chunk<Input>& chunk, float chunk_amax) {
-    store<Nvfp4>(problem, row, index, chunk, Nvfp4::scale(problem, chunk_amax, global));
+    const Destination<Nvfp4> destination(problem, row, index);
+    destination.store(problem, chunk, Nvfp4::scale(problem, chunk_amax, global));
   };
 #pragma unroll
   for (int i = 0; i < kResidentChunks; ++i) {
@@ -84,7 +96,7 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
 #pragma unroll 1
   for (uint32_t index = first_reread; index < row_chunks; index += blockDim.x) {
     Chunk<Input> chunk;
-    chunk.load(problem, row, index);
+    chunk.load(find(index));
     finish(index, chunk, chunk.amax());
   }
 }
@@ -92,9 +104,9 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
 template <typename Input>
 cudaError_t launch_per_token(const Problem& problem, cudaStream_t stream, bool pdl) {
   const uint32_t wanted = round_up(ceil_div(padded_chunks<Nvfp4>(problem), kResidentChunks), 32);
-  const uint32_t blocks = padded_scale_rows(problem.layout, problem.rows);
-  return launch<quantize_per_token<Input>>(
-      {blocks, min(wanted, kPerTokenMaxThreads), 0, stream, pdl}, problem);
+  const uint32_t threads = min(wanted, kPerTokenMaxThreads);
+  const uint32_t blocks = problem.rows + ceil_div(padding_threads<Nvfp4>(problem), threads);
+  return launch<quantize_per_token<Input>>({blocks, threads, 0, stream, pdl}, problem);
 }
 
 }  // namespace flashinfer::quantize

@@ -1,4 +1,4 @@
-// What the bindings hand to the quantizer kernels.
+// What the binding hands to the quantizer kernels.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -11,6 +11,10 @@ namespace flashinfer::quantize {
 
 // A thread's share of a row: one NVFP4 block, or half of an MX block.
 inline constexpr int kChunkSize = 16;
+
+// Per token, each row gets a global scale of its own from its largest magnitude, and the given one
+// is the inverse of the range that rows are scaled to.
+enum class Format { kNvfp4, kNvfp4PerToken, kMxfp4, kMxfp8 };
 
 enum class InputType { kFloat16, kBFloat16, kE4m3 };
 
@@ -31,6 +35,7 @@ struct Problem {
   uint32_t input_chunks;   // In a row of the input.
   uint32_t output_chunks;  // In a row of the output, which is filled up with zeros.
 
+  Format format;
   void* values;
   uint8_t* scales;
   SfLayout layout;
@@ -41,11 +46,8 @@ struct Problem {
   float* token_scales = nullptr;
 };
 
-// Each launches on the current device. The problem must have at least one chunk and, padding
-// included, fewer than 2^31.
-cudaError_t nvfp4(const Problem& problem, cudaStream_t stream, bool pdl);
-cudaError_t nvfp4_per_token(const Problem& problem, cudaStream_t stream, bool pdl);
-cudaError_t mxfp4(const Problem& problem, cudaStream_t stream, bool pdl);
-cudaError_t mxfp8(const Problem& problem, cudaStream_t stream, bool pdl);
+// Launches on the current device. Each module defines it for its formats, and refuses the others.
+// The problem must have at least one chunk and, padding included, fewer than 2^31.
+cudaError_t launch_quantizer(const Problem& problem, cudaStream_t stream, bool pdl);
 
 }  // namespace flashinfer::quantize

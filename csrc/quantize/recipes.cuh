@@ -41,10 +41,10 @@ struct E4m3Elements {
 struct Nvfp4 : E2m1Elements {
   static constexpr uint32_t kChunksPerBlock = 1;
 
-  static __device__ __forceinline__ float load_global(const Problem& problem, uint32_t row) {
-    const GlobalScale& global = problem.global;
-    if (!global.data || row >= problem.rows) return global.value;
-    return global.data[global.per_row ? row : 0];
+  // Where the global scale of a row lies, or null if it is `problem.global.value`.
+  static __device__ __forceinline__ const float* find_global(const Problem& problem, uint32_t row) {
+    if (row >= problem.rows) return nullptr;
+    return problem.global.data + (problem.global.per_row ? row : 0);
   }
 
   static __device__ __forceinline__ BlockScale scale(const Problem& problem, float amax,
@@ -65,7 +65,9 @@ template <typename Elements>
 struct Mx : Elements {
   static constexpr uint32_t kChunksPerBlock = 2;
 
-  static __device__ __forceinline__ float load_global(const Problem&, uint32_t) { return 1.0f; }
+  static __device__ __forceinline__ const float* find_global(const Problem&, uint32_t) {
+    return nullptr;
+  }
 
   // The whole warp must call it, since neighbouring lanes hold the halves of a block.
   static __device__ __forceinline__ BlockScale scale(const Problem&, float amax, float) {
@@ -76,30 +78,5 @@ struct Mx : Elements {
     return {code, code == 0 ? 0.0f : 0.5f * __uint_as_float((255u - code) << 23)};
   }
 };
-
-// The chunks of a row that have a place in the scale layout, padding included.
-template <typename Recipe>
-FLASHINFER_HOST_DEVICE uint32_t padded_chunks(const Problem& problem) {
-  constexpr uint32_t kChunks = Recipe::kChunksPerBlock;
-  return padded_scale_cols(problem.layout, problem.output_chunks / kChunks) * kChunks;
-}
-
-// Writes chunk `index` of `row`. Of padding, only the scale is written.
-template <typename Recipe, typename Input>
-__device__ __forceinline__ void store(const Problem& problem, uint32_t row, uint32_t index,
-                                      const Chunk<Input>& chunk, BlockScale scale) {
-  constexpr uint32_t kChunks = Recipe::kChunksPerBlock;
-  const uint32_t target = problem.shuffle ? shuffled_row(row) : row;
-  if (index % kChunks == 0) {
-    const uint32_t blocks = problem.output_chunks / kChunks;
-    problem.scales[scale_index(problem.layout, target, index / kChunks, blocks)] = scale.code;
-  }
-  if (row < problem.rows && index < problem.output_chunks) {
-    float scaled[kChunkSize];
-    chunk.multiply(scale.multiplier, scaled);
-    auto packed = Recipe::encode(problem, scaled);
-    static_cast<decltype(packed)*>(problem.values)[target * problem.output_chunks + index] = packed;
-  }
-}
 
 }  // namespace flashinfer::quantize

@@ -6,6 +6,8 @@ from torch import Tensor
 from flashinfer.gemm.arguments import shape_of, unknown_backend
 from flashinfer.gemm.call import PACKED_TILE_COLUMNS, PACKED_TILE_ROWS
 from flashinfer.gemm.modules import PORTABLE
+from flashinfer.quantization.arguments import check_tensor
+from flashinfer.quantization.layouts import as_words
 from flashinfer.runtime import ModuleFunction, custom_op
 
 BF16_FP4_BACKENDS = ("cudnn", "cute-dsl", "cute-dsl-native", "blackwell-native", "blackwell-tiled")
@@ -28,10 +30,7 @@ def prepare_low_latency_gemm_weights(
         raise ValueError(f"w must have N a multiple of 32 and K of 128, not {n} and {k}")
     if w.numel() == 0:
         return w.new_empty(k // 128, n, 128)
-    if not w.is_contiguous() or (not torch.compiler.is_compiling() and w.storage_offset() % 8):
-        w = w.clone(memory_format=torch.contiguous_format)
-    # PyTorch's strided copy moves one element at a time, so wide elements are faster.
-    groups = w.view(torch.int64).view(n // 32, 8, 4, k // 128, 16)
+    groups = as_words(w, torch.int64).view(n // 32, 8, 4, k // 128, 16)
     blocks = groups.permute(3, 0, 2, 1, 4).contiguous()
     return blocks.view(w.dtype).view(k // 128, n, 128)
 
@@ -66,8 +65,7 @@ def prepare_bf16_fp4_weights(
     n, half_k = shape_of("b", b, 2)
     if not b.is_cuda:
         raise ValueError("b must be a CUDA tensor")
-    if not isinstance(b_descale, Tensor):
-        raise ValueError(f"b_descale must be a tensor, not {type(b_descale).__name__}")
+    check_tensor("b_descale", b_descale)
     tiles = n // PACKED_TILE_ROWS, (2 * half_k + PACKED_TILE_COLUMNS - 1) // PACKED_TILE_COLUMNS
     per_tile = PACKED_TILE_ROWS * PACKED_TILE_COLUMNS
     values = b.new_empty((*tiles, per_tile // 2), dtype=torch.uint8)

@@ -1,18 +1,16 @@
 """Quantizers to NVFP4, MXFP4 and MXFP8, their inverses, and the layouts of their scales."""
 
-from flashinfer.quantization.fp4_quantization import (
-    SfLayout,
+from flashinfer.quantization.dequantization import e2m1_and_ufp8sf_scale_to_float, mxfp4_dequantize
+from flashinfer.quantization.fp4 import fp4_quantize, mxfp4_quantize, nvfp4_quantize
+from flashinfer.quantization.layouts import (
     block_scale_interleave,
-    e2m1_and_ufp8sf_scale_to_float,
-    fp4_quantize,
-    mxfp4_dequantize,
-    mxfp4_quantize,
-    nvfp4_block_scale_interleave,
-    nvfp4_quantize,
     shuffle_matrix_a,
     shuffle_matrix_sf_a,
 )
-from flashinfer.quantization.fp8_quantization import mxfp8_quantize
+from flashinfer.quantization.mxfp8 import mxfp8_quantize
+from flashinfer.tllm_enums import SfLayout
+
+nvfp4_block_scale_interleave = block_scale_interleave
 
 __all__ = [
     "SfLayout",

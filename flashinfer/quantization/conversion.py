@@ -6,6 +6,7 @@ import torch
 
 from cuda_rules import arch
 from flashinfer import env
+from flashinfer.quantization.formats import MXFP4
 from flashinfer.runtime import ModuleFunction, gpu_of
 from flashinfer.tllm_enums import SfLayout
 
@@ -15,9 +16,9 @@ _FIRST_GPU = arch.Gpu(10, 0)
 class HardwareConversion(dict[int, bool]):
     """For each device, whether the instruction gives the bytes that the software does."""
 
-    def __init__(self, mxfp4_quantize: ModuleFunction) -> None:
+    def __init__(self, bind: ModuleFunction) -> None:
         super().__init__()
-        self._quantize = mxfp4_quantize
+        self._bind = bind
 
     def __missing__(self, device: int) -> bool:
         if gpu_of(device) < _FIRST_GPU or env.flag("FLASHINFER_DISABLE_UNTRIED_KERNELS"):
@@ -40,5 +41,6 @@ class HardwareConversion(dict[int, bool]):
         x = (torch.arange(97 * 32, device=device) % 97 / 8 - 6).to(torch.bfloat16).view(97, 32)
         values, scales = (x.new_zeros(97, cols, dtype=torch.uint8) for cols in (16, 1))
         layout = int(SfLayout.layout_linear)
-        self._quantize[device](in_hardware, x, values, scales, layout, False, "sample")
+        launcher = self._bind[device](in_hardware, MXFP4, layout, False, False, False, "x", "")
+        launcher(x, None, values, scales)
         return values

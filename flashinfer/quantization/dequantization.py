@@ -2,7 +2,7 @@
 
 import torch
 
-from flashinfer.quantization.arguments import check_layout, layout_from_flags
+from flashinfer.quantization.arguments import check_layout, check_tensor, layout_from_flags
 from flashinfer.quantization.layouts import linear_scales, padded_scale_shape
 from flashinfer.tllm_enums import SfLayout
 
@@ -19,6 +19,8 @@ def _dequantize(
     names: tuple[str, str],
 ) -> torch.Tensor:
     """Works on the device of ``values``. ``names`` are the caller's for the first two arguments."""
+    check_tensor(names[0], values)
+    check_tensor(names[1], scales)
     if values.dtype not in (torch.uint8, torch.float4_e2m1fn_x2):
         raise ValueError(f"{names[0]} must be uint8 or float4_e2m1fn_x2, not {values.dtype}")
     if values.ndim != 2 or values.shape[1] * 2 % block_size:
@@ -53,10 +55,17 @@ def _dequantize(
     return result.view(rows, blocks * block_size)
 
 
+def _to_cpu(result: torch.Tensor) -> torch.Tensor:
+    if result.is_cpu:
+        return result
+    # A plain copy spends most of its time on page faults. Zeroing takes them on all cores.
+    return torch.zeros_like(result, device="cpu").copy_(result)
+
+
 def e2m1_and_ufp8sf_scale_to_float(
     e2m1_tensor: torch.Tensor,
     ufp8_scale_tensor: torch.Tensor,
-    global_scale_tensor: torch.Tensor | None = None,
+    global_scale_tensor: torch.Tensor | float | None = None,
     sf_vec_size: int = 16,
     ufp8_type: int = 1,
     is_sf_swizzled_layout: bool = True,
@@ -65,7 +74,7 @@ def e2m1_and_ufp8sf_scale_to_float(
     """Dequantizes ``[M, K/2]`` packed E2M1 values to a float32 ``[M, K]`` tensor on the CPU.
 
     ``ufp8_type`` is 1 for E4M3 scales and 0 for UE8M0. With E4M3, the result is multiplied by
-    ``global_scale_tensor`` (1 or M elements), so pass the inverse of the quantizer's global scale.
+    ``global_scale_tensor`` (1 or M numbers), so pass the inverse of the quantizer's global scale.
     UE8M0 has no global scale.
     """
     if sf_vec_size not in (16, 32):
@@ -76,13 +85,16 @@ def e2m1_and_ufp8sf_scale_to_float(
     names = ("e2m1_tensor", "ufp8_scale_tensor")
     result = _dequantize(e2m1_tensor, ufp8_scale_tensor, sf_vec_size, not ufp8_type, layout, names)
     if ufp8_type and global_scale_tensor is not None:
-        if global_scale_tensor.numel() not in (1, len(result)):
+        factors = torch.as_tensor(
+            global_scale_tensor, dtype=result.dtype, device=result.device
+        ).detach()
+        if factors.numel() not in (1, len(result)):
             raise ValueError(
                 f"global_scale_tensor must have 1 element or one for each of {len(result)} rows, "
-                f"not {global_scale_tensor.numel()}"
+                f"not {factors.numel()}"
             )
-        result.mul_(global_scale_tensor.to(result.device).reshape(-1, 1))
-    return result.cpu()
+        result.mul_(factors.reshape(-1, 1))
+    return _to_cpu(result)
 
 
 def mxfp4_dequantize(
@@ -90,4 +102,4 @@ def mxfp4_dequantize(
 ) -> torch.Tensor:
     """Dequantizes what `mxfp4_quantize` returned to a float32 ``[M, K]`` tensor on the CPU."""
     layout = check_layout("sfLayout", sfLayout)
-    return _dequantize(a_fp4, a_sf, 32, True, layout, ("a_fp4", "a_sf")).cpu()
+    return _to_cpu(_dequantize(a_fp4, a_sf, 32, True, layout, ("a_fp4", "a_sf")))

@@ -2,11 +2,23 @@
 
 import torch
 
+from flashinfer.quantization.arguments import check_tensor
 from flashinfer.tllm_enums import SfLayout
 
 _128X4, _8X4, _LINEAR = map(int, SfLayout)  # Plain integers are cheaper to look up and to trace.
 _WORDS = {1: torch.int32, 2: torch.int64}  # Hold four scales of that many bytes.
 _SCALE_TYPES = (torch.uint8, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e8m0fnu)
+
+
+def as_words(tensor: torch.Tensor, word: torch.dtype) -> torch.Tensor:
+    """Returns a tensor's bytes as flat, wider elements, which a strided copy moves faster."""
+    if (
+        torch.compiler.is_compiling()  # A trace cannot ask for the offset.
+        or not tensor.is_contiguous()
+        or tensor.storage_offset() * tensor.itemsize % word.itemsize
+    ):
+        tensor = tensor.clone(memory_format=torch.contiguous_format)
+    return tensor.view(-1).view(word)
 
 
 def padded_scale_shape(layout: int, rows: int, cols: int) -> tuple[int, int]:
@@ -27,6 +39,27 @@ def linear_scales(scales: torch.Tensor, layout: int, rows: int, cols: int) -> to
     return scales.reshape(height, width)[:rows, :cols]
 
 
+def _interleave(name: str, scales: torch.Tensor, shuffle_group: int = 8) -> torch.Tensor:
+    """Also shuffles the rows, in the same copy. In groups of 8 they stay as they are."""
+    dtype = scales.dtype
+    if dtype not in _SCALE_TYPES or scales.ndim not in (2, 3):
+        raise ValueError(
+            f"{name} must be a 2-D or 3-D tensor of uint8, bfloat16 or 8-bit scales, "
+            f"not a {scales.ndim}-D one of {dtype}"
+        )
+    if scales.numel() == 0:
+        return scales.new_empty(0)
+    rows, cols = scales.shape[-2:]
+    height, width = padded_scale_shape(_128X4, rows, cols)
+    bits = scales.view(torch.uint8) if dtype.itemsize == 1 else scales
+    if (rows, cols) != (height, width):
+        bits = torch.nn.functional.pad(bits, (0, width - cols, 0, height - rows))
+    # Four neighbours stay together, so they move as one word. A tile's rows are 4 runs of 32.
+    run = 32 // shuffle_group, 8, shuffle_group // 8
+    words = as_words(bits, _WORDS[dtype.itemsize]).view(-1, 4, *run, width // 4)
+    return words.permute(0, 5, 2, 4, 3, 1).reshape(-1).view(dtype)
+
+
 def block_scale_interleave(
     unswizzled_sf: torch.Tensor, *, out: torch.Tensor | None = None
 ) -> torch.Tensor:
@@ -34,34 +67,21 @@ def block_scale_interleave(
 
     Each matrix of a batch is padded with zeros on its own.
     """
-    dtype, device = unswizzled_sf.dtype, unswizzled_sf.device
-    if dtype not in _SCALE_TYPES or unswizzled_sf.ndim not in (2, 3):
+    check_tensor("unswizzled_sf", unswizzled_sf)
+    result = _interleave("unswizzled_sf", unswizzled_sf)
+    if out is None:
+        return result
+    check_tensor("out", out)
+    if (out.dtype, out.device, out.shape) != (result.dtype, result.device, result.shape):
         raise ValueError(
-            "unswizzled_sf must be a 2-D or 3-D tensor of uint8, bfloat16 or 8-bit scales, "
-            f"not a {unswizzled_sf.ndim}-D one of {dtype}"
+            f"out must be a 1-D tensor of {len(result)} {result.dtype} elements on {result.device}"
         )
-    *batch, rows, cols = unswizzled_sf.shape
-    height, width = padded_scale_shape(_128X4, rows, cols)
-    tiles = (batch[0] if batch else 1) * height // 128
-    size = tiles * 128 * width
-    if out is not None and (out.dtype, out.device, out.shape) != (dtype, device, (size,)):
-        raise ValueError(f"out must be a 1-D tensor of {size} {dtype} elements on {device}")
-    if size == 0:
-        return unswizzled_sf.new_empty(0) if out is None else out
-
-    bits = unswizzled_sf.view(torch.uint8) if dtype.itemsize == 1 else unswizzled_sf
-    padded = torch.nn.functional.pad(bits, (0, width - cols, 0, height - rows))
-    # Four neighbours stay together, so they move as one word.
-    words = padded.reshape(-1).view(_WORDS[dtype.itemsize]).view(tiles, 4, 32, width // 4)
-    result = words.transpose(1, 3).reshape(-1).view(dtype)
-    return result if out is None else out.copy_(result)
+    return out.copy_(result)
 
 
-def shuffle_matrix_a(input_tensor: torch.Tensor, epilogue_tile_m: int) -> torch.Tensor:
-    """Returns a matrix with its rows in the order that TensorRT-LLM's GEMMs expect of weights.
-
-    Rows move within groups of 32 if ``epilogue_tile_m`` is a multiple of 128, else of 16.
-    """
+def _shuffle_group(input_tensor: torch.Tensor, epilogue_tile_m: int) -> int:
+    """Checks the arguments of a shuffle, and returns the rows in each of its groups."""
+    check_tensor("input_tensor", input_tensor)
     if epilogue_tile_m <= 0:
         raise ValueError(f"epilogue_tile_m must be positive, not {epilogue_tile_m}")
     group = 16 if epilogue_tile_m % 128 else 32
@@ -70,6 +90,15 @@ def shuffle_matrix_a(input_tensor: torch.Tensor, epilogue_tile_m: int) -> torch.
             f"input_tensor must be a matrix with a multiple of {group} rows; "
             f"its shape is {tuple(input_tensor.shape)}"
         )
+    return group
+
+
+def shuffle_matrix_a(input_tensor: torch.Tensor, epilogue_tile_m: int) -> torch.Tensor:
+    """Returns a matrix with its rows in the order that TensorRT-LLM's GEMMs expect of weights.
+
+    Rows move within groups of 32 if ``epilogue_tile_m`` is a multiple of 128, else of 16.
+    """
+    group = _shuffle_group(input_tensor, epilogue_tile_m)
     rows = input_tensor.shape[0]
     order = torch.arange(rows, device=input_tensor.device).view(rows // group, 8, group // 8).mT
     # A gather copies whole rows in wide words; a transposed view would be copied byte by byte.
@@ -83,4 +112,4 @@ def shuffle_matrix_sf_a(
     """Shuffles linear scales like `shuffle_matrix_a` and returns them flat in the 128x4 layout."""
     if num_elts_per_sf not in (16, 32):
         raise ValueError(f"num_elts_per_sf must be 16 or 32, not {num_elts_per_sf}")
-    return block_scale_interleave(shuffle_matrix_a(input_tensor, epilogue_tile_m))
+    return _interleave("input_tensor", input_tensor, _shuffle_group(input_tensor, epilogue_tile_m))

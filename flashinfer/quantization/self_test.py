@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 import torch
 
 from flashinfer.quantization.dequantization import E2M1_MAGNITUDES
-from flashinfer.quantization.fp4_quantization import mxfp4_quantize, nvfp4_quantize
-from flashinfer.quantization.fp8_quantization import mxfp8_quantize, scale_mx_blocks
+from flashinfer.quantization.fp4 import mxfp4_quantize, nvfp4_quantize
 from flashinfer.quantization.layouts import block_scale_interleave
+from flashinfer.quantization.mxfp8 import mxfp8_quantize, scale_mx_blocks
 
 Results = tuple[torch.Tensor, ...]
 

@@ -1,5 +1,7 @@
 """The quantizers' results, bit for bit against the NumPy reference."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 import flashinfer
 from flashinfer import SfLayout
+from flashinfer.quantization import launch
 from tests import reference
 
 HALVES = [torch.float16, torch.bfloat16]
@@ -17,9 +20,17 @@ PER_TOKEN = 1 / (448 * 6)
 
 @pytest.fixture(autouse=True, scope="module")
 def poisoned_outputs():
-    """Makes PyTorch fill fresh tensors with 0xFF or NaN, so that an unwritten byte shows."""
+    """Fills fresh results with 0xFF or NaN, so that an unwritten byte shows.
+
+    PyTorch's switch does that for a first call, and repeated calls allocate past it.
+    """
+
+    def allocate(shape, strides, dtype):
+        return torch.empty_strided(shape, strides, dtype=dtype, device="cuda")
+
     torch.use_deterministic_algorithms(True)
-    yield
+    with mock.patch.multiple(launch, _empty_strided_cuda=allocate, _plans={}):
+        yield
     torch.use_deterministic_algorithms(False)
 
 
@@ -133,7 +144,7 @@ def test_shuffle():
 
 @pytest.mark.parametrize("layout", SfLayout)
 @pytest.mark.parametrize("dtype", HALVES)
-@pytest.mark.parametrize("shape", [(2, 16), (9, 1040), (130, 4096), (3, 70000)])
+@pytest.mark.parametrize("shape", [(2, 16), (9, 1040), (128, 80), (130, 4096), (3, 70000)])
 def test_per_token(layout, dtype, shape):
     x = random_matrix(*shape, dtype)
     x[0, -1] = 300

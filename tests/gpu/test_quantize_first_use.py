@@ -4,10 +4,11 @@ import pytest
 import torch
 
 from cuda_rules import arch
-from flashinfer.quantization import conversion
+from flashinfer import mxfp4_quantize
+from flashinfer.quantization import conversion, launch
 from flashinfer.runtime import ModuleFunction
 
-QUANTIZE = ModuleFunction("fp4_quantization", "mxfp4_quantize")
+BIND = ModuleFunction("fp4_quantization", "bind")
 
 
 @pytest.fixture(autouse=True)
@@ -16,23 +17,30 @@ def _blackwell(monkeypatch):
 
 
 def test_conversion_that_agrees_is_used():
-    assert conversion.HardwareConversion(QUANTIZE)[0]
+    assert conversion.HardwareConversion(BIND)[0]
 
 
 def test_conversion_with_swapped_nibbles_is_set_aside():
-    def wrong(in_hardware, x, values, *rest):
-        QUANTIZE[0](in_hardware, x, values, *rest)
-        if in_hardware:
-            values.copy_(values >> 4 | values << 4)
+    def wrong(in_hardware, *settings):
+        def launcher(x, global_scale, values, scales):
+            BIND[0](in_hardware, *settings)(x, global_scale, values, scales)
+            if in_hardware:
+                values.copy_(values >> 4 | values << 4)
+
+        return launcher
 
     with pytest.warns(RuntimeWarning, match="set aside on cuda:0"):
         assert not conversion.HardwareConversion({0: wrong})[0]
 
 
-def test_a_capture_decides_nothing():
-    decisions = conversion.HardwareConversion(QUANTIZE)
-    counter = torch.zeros(1, device="cuda")
+def test_a_capture_decides_nothing(monkeypatch):
+    decisions = conversion.HardwareConversion(BIND)
+    monkeypatch.setattr(launch, "_IN_HARDWARE", decisions)
+    monkeypatch.setattr(launch, "_plans", {})
+    x = torch.zeros(1, 32, dtype=torch.float16, device="cuda")
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
-        counter += 1
-        assert not decisions[0]
-    assert decisions[0]
+        mxfp4_quantize(x)
+    assert not decisions
+    assert not launch._plans
+    mxfp4_quantize(x)
+    assert decisions == {0: True}

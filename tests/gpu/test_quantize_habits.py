@@ -1,5 +1,6 @@
 """The quantizers behave as PyTorch's own operators do, and refuse bad tensors by name."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -90,12 +91,42 @@ def test_a_chain_of_quantizers_is_the_same_with_pdl():
 @each_quantizer
 def test_follows_the_tensor_to_another_gpu(quantize):
     with torch.cuda.device(0):
+        quantize(*inputs(device="cuda:0"))
         actual = quantize(*inputs(device="cuda:1"))
         assert torch.cuda.current_device() == 0
         assert actual[0].device == torch.device("cuda:1")
         assert_identical(actual, quantize(*inputs(device="cuda:0")))
         with pytest.raises(ValueError, match="global_scale is on cuda:0 but input is on cuda:1"):
             flashinfer.fp4_quantize(inputs(device="cuda:1")[0], inputs(device="cuda:0")[1])
+
+
+@each_quantizer
+def test_repeated_calls_give_ordinary_tensors_of_their_own(quantize):
+    x, g = inputs(rows=640)
+    first = quantize(x, g)
+    with torch.inference_mode():
+        second = quantize(x, g)
+    third = quantize(x, g)
+    assert_identical(second, first)
+    assert_identical(third, first)
+    assert all(each.is_inference() for each in second)
+    assert all(each.is_contiguous() and not each.is_inference() for each in third)
+    assert len({each.data_ptr() for each in first + second + third}) == 3 * len(first)
+
+
+def test_a_call_like_an_earlier_one_is_still_transposed_converted_or_refused():
+    x, g = inputs(rows=256)
+    values, scales = flashinfer.fp4_quantize(x, g)
+    assert_identical([each.T for each in flashinfer.fp4_quantize(x.T, g)], (values, scales))
+    for number in (300, 300.0, np.float32(300)):
+        assert_identical(flashinfer.fp4_quantize(x, number), (values, scales))
+    for other, message in (
+        (x.float(), "not float32"),
+        (x.cpu(), "a CUDA tensor"),
+        (x.repeat(1, 2)[:, ::2], "contiguous"),
+    ):
+        with pytest.raises(ValueError, match=f"^input must be .*{message}"):
+            flashinfer.fp4_quantize(other, g)
 
 
 def test_cpu_tensors_are_moved_where_upstream_moves_them():

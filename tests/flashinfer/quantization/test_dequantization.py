@@ -35,6 +35,13 @@ def test_nvfp4(rows, blocks, layout, scaling):
     np.testing.assert_array_equal(actual.numpy(), expected.astype(np.float32), strict=True)
 
 
+@pytest.mark.parametrize("g", [0.3, torch.tensor(0.3, requires_grad=True)])
+def test_the_global_scale_may_be_a_number_or_come_from_a_parameter(g):
+    tensors = quantized(3, 2, 16, 0, 127)[2]
+    expected = e2m1_and_ufp8sf_scale_to_float(*tensors, torch.tensor(0.3))
+    np.testing.assert_array_equal(e2m1_and_ufp8sf_scale_to_float(*tensors, g).numpy(), expected)
+
+
 @given(**shapes)
 def test_mxfp4_has_no_global_scale_and_reads_byte_zero_as_zero(rows, blocks, layout):
     values, scales, tensors = quantized(rows, blocks, 32, layout, 250)

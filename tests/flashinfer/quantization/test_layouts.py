@@ -64,6 +64,9 @@ def test_the_helpers_compile_as_one_graph():
 def test_a_smaller_epilogue_tile_shuffles_in_groups_of_16():
     order = flashinfer.shuffle_matrix_a(torch.arange(16)[:, None], 64).flatten()
     assert order.tolist() == [*range(0, 16, 2), *range(1, 16, 2)]
+    scales = random_bytes(144, 5)
+    expected = reference.lay_out(flashinfer.shuffle_matrix_a(scales, 64).numpy(), 0)
+    np.testing.assert_array_equal(flashinfer.shuffle_matrix_sf_a(scales, 64), expected)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +77,7 @@ def test_a_smaller_epilogue_tile_shuffles_in_groups_of_16():
         (lambda x: flashinfer.block_scale_interleave(x, out=x.flatten()), "out"),
         (lambda x: flashinfer.shuffle_matrix_a(x[:16], 128), "input_tensor"),
         (lambda x: flashinfer.shuffle_matrix_a(x, 0), "epilogue_tile_m"),
+        (lambda x: flashinfer.shuffle_matrix_sf_a(x.float(), 128), "input_tensor"),
         (lambda x: flashinfer.shuffle_matrix_sf_a(x, 128, 8), "num_elts_per_sf"),
     ],
 )

@@ -38,6 +38,18 @@ def test_fake_tensors_get_their_shapes_without_a_gpu():
     assert [tuple(result.shape) for result in results] == shapes
 
 
+def test_an_export_serves_any_number_of_rows():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return *nvfp4_quantize(x, 1.0, per_token_activation=True), *mxfp8_quantize(x)
+
+    with FakeTensorMode():
+        x = torch.empty(2, 5, 96, dtype=torch.bfloat16, device="cuda")
+    rows = {"x": {1: torch.export.Dim.DYNAMIC}}
+    program = torch.export.export(Model(), (x,), dynamic_shapes=rows, strict=True)
+    assert program.graph_module.code.count("flashinfer.quantize") == 2
+
+
 @pytest.mark.parametrize(
     ("call", "name"),
     [
@@ -50,6 +62,10 @@ def test_fake_tensors_get_their_shapes_without_a_gpu():
         (lambda x: nvfp4_quantize(x, 1.0, "linear"), "sfLayout"),
         (lambda x: nvfp4_quantize(x, 1.0, SfLayout.layout_8x4, do_shuffle=True), "do_shuffle"),
         (lambda x: nvfp4_quantize(x, 1.0, sf_vec_size=32), "sf_vec_size"),
+        (lambda x: fp4_quantize(x.numpy(), 1.0), "input must be a tensor"),
+        (lambda x: mxfp4_quantize(x.numpy()), "a must be a tensor"),
+        (lambda x: mxfp8_quantize(x, sf_swizzle_layout=True), "sf_swizzle_layout must be an Sf"),
+        (lambda x: mxfp8_quantize(x, SfLayout.layout_128x4), "is_sf_swizzled_layout"),
         (lambda x: mxfp8_quantize(x, alignment=48), "alignment"),
         (lambda x: mxfp8_quantize(x.float()), "input"),
         (lambda x: mxfp8_quantize(x[:, :16]), "input"),

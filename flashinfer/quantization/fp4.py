@@ -1,0 +1,133 @@
+"""The NVFP4 and MXFP4 quantizers.
+
+Every row is quantized on its own, so ``batch_invariant`` holds whether or not it is asked for.
+"""
+
+from torch import Tensor
+
+from flashinfer.quantization.arguments import (
+    BACKENDS,
+    check_layout,
+    check_tensor,
+    layout_from_flags,
+    unknown_backend,
+)
+from flashinfer.quantization.formats import MXFP4, NVFP4, NVFP4_PER_TOKEN
+from flashinfer.quantization.launch import quantize
+from flashinfer.tllm_enums import SfLayout
+
+
+def _to_gpu(a: Tensor, global_scale: Tensor | float) -> tuple[Tensor, Tensor | float]:
+    """Moves whichever of the two is on the CPU to the GPU of the other, or to the current one."""
+    check_tensor("a", a)
+    if not isinstance(global_scale, Tensor):
+        return a.cuda(), global_scale
+    if a.is_cpu:
+        a = a.cuda(global_scale.device if global_scale.is_cuda else None)
+    return a, global_scale.to(a.device) if global_scale.is_cpu else global_scale
+
+
+def _refuse(name: str) -> NotImplementedError:
+    return NotImplementedError(f"{name} is not implemented; leave it out")
+
+
+def fp4_quantize(
+    input: Tensor,
+    global_scale: Tensor | float | None = None,
+    sf_vec_size: int = 16,
+    sf_use_ue8m0: bool = False,
+    is_sf_swizzled_layout: bool = True,
+    is_sf_8x4_layout: bool = False,
+    is_global_scale_inversed: bool = False,
+    enable_pdl: bool | None = None,
+    backend: str = "auto",
+    nvfp4_4over6: object = None,
+    *,
+    batch_invariant: bool = False,
+) -> tuple[Tensor, ...]:
+    """Quantizes ``[..., K]`` fp16, bf16 or e4m3 values to NVFP4 or MXFP4.
+
+    NVFP4, the default, needs ``global_scale``: float32, with one element or one for each row, and
+    usually ``448 * 6 / amax``. MXFP4 (``sf_vec_size=32, sf_use_ue8m0=True``) does not use it.
+
+    Returns uint8 ``[..., K/2]`` values and 2-D uint8 scales, zero-padded if they are swizzled. A
+    column-major input is quantized along its columns, and both results are transposed likewise.
+    """
+    if backend not in BACKENDS:
+        raise unknown_backend(backend)
+    if nvfp4_4over6:
+        raise _refuse("nvfp4_4over6")
+    if sf_vec_size != (32 if sf_use_ue8m0 else 16):
+        raise ValueError(
+            "sf_vec_size must be 16 with sf_use_ue8m0=False (NVFP4) or 32 with sf_use_ue8m0=True "
+            f"(MXFP4), not {sf_vec_size} with sf_use_ue8m0={sf_use_ue8m0}"
+        )
+    layout = layout_from_flags(is_sf_swizzled_layout, is_sf_8x4_layout)
+    if sf_use_ue8m0:
+        return quantize(input, None, MXFP4, layout, enable_pdl, "input")
+    if global_scale is None:
+        raise ValueError("global_scale is required for NVFP4; it is usually 448 * 6 / amax")
+    return quantize(
+        input, global_scale, NVFP4, layout, enable_pdl, "input", is_global_scale_inversed
+    )
+
+
+def nvfp4_quantize(
+    a: Tensor,
+    a_global_sf: Tensor | float,
+    sfLayout: SfLayout = SfLayout.layout_128x4,
+    do_shuffle: bool = False,
+    sf_vec_size: int = 16,
+    enable_pdl: bool | None = None,
+    backend: str = "auto",
+    per_token_activation: bool = False,
+    expanded_idx_to_permuted_idx: Tensor | None = None,
+    out_scale: Tensor | None = None,
+    nvfp4_4over6: object = None,
+    *,
+    batch_invariant: bool = False,
+) -> tuple[Tensor, ...]:
+    """Quantizes to NVFP4 like `fp4_quantize`, first moving CPU tensors to the GPU.
+
+    ``do_shuffle`` puts values and scales in the row order of the ``trtllm`` GEMM backend.
+
+    With ``per_token_activation``, ``a_global_sf`` is ``1 / (448 * 6)`` and a third result, float32
+    ``[M]``, holds the factor that each dequantized row is to be multiplied by.
+    """
+    if backend not in BACKENDS:
+        raise unknown_backend(backend)
+    layout = check_layout("sfLayout", sfLayout)
+    if expanded_idx_to_permuted_idx is not None:
+        raise _refuse("expanded_idx_to_permuted_idx")
+    if out_scale is not None:
+        raise _refuse("out_scale")
+    if nvfp4_4over6:
+        raise _refuse("nvfp4_4over6")
+    if sf_vec_size != 16:
+        raise ValueError(f"sf_vec_size must be 16 for NVFP4, not {sf_vec_size}")
+    if a_global_sf is None:
+        raise ValueError("a_global_sf is required; it is usually 448 * 6 / amax")
+    if do_shuffle and (layout != SfLayout.layout_128x4 or per_token_activation):
+        raise ValueError("do_shuffle needs sfLayout=layout_128x4 and no per_token_activation")
+
+    if getattr(a, "is_cpu", False) or getattr(a_global_sf, "is_cpu", False):
+        a, a_global_sf = _to_gpu(a, a_global_sf)
+    format = NVFP4_PER_TOKEN if per_token_activation else NVFP4
+    return quantize(a, a_global_sf, format, layout, enable_pdl, "a", False, do_shuffle)
+
+
+def mxfp4_quantize(
+    a: Tensor,
+    backend: str = "auto",
+    enable_pdl: bool | None = None,
+    sfLayout: SfLayout = SfLayout.layout_128x4,
+    *,
+    batch_invariant: bool = False,
+) -> tuple[Tensor, ...]:
+    """Quantizes to MXFP4 like `fp4_quantize`, first moving a CPU tensor to the current GPU."""
+    if backend not in BACKENDS:
+        raise unknown_backend(backend)
+    layout = check_layout("sfLayout", sfLayout)
+    if getattr(a, "is_cpu", False):
+        a = a.cuda()
+    return quantize(a, None, MXFP4, layout, enable_pdl, "a")

@@ -52,6 +52,8 @@ def autotune(
         changes["tie_tolerance"] = tie_tolerance
 
     path = None if cache is None else Path(cache).expanduser().absolute()
+    if path and path.is_dir():
+        raise ValueError(f"cache must name a file, but {path} is a folder")
     stored = tuning_cache.load(path) if path else {}
     if path:
         tuning.adopt(path, stored)

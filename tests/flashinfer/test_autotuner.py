@@ -101,6 +101,7 @@ def test_nothing_is_timed_when_skipped_or_switched_off(host, timed_rows):
         {"tuning_buckets": (0, 4)},
         {"cuda_graph_profile_replays": 0},
         {"tie_tolerance": 1},
+        {"cache": "."},
     ],
 )
 def test_bad_options_are_named(options):

@@ -1,170 +1,189 @@
-"""Times the quantizers beside compiled torchao and the GPU's copy bandwidth, and their helpers.
+"""Times the quantizers beside compiled torchao, the GPU's bandwidth and `torch._scaled_mm`.
 
 Run as `python -m benchmarks.quantize`, with torchao installed. Prints Markdown tables.
 """
 
+import argparse
+import contextlib
 import functools
-import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import itertools
+import multiprocessing
+import os
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
 
 import torch
-from torchao.prototype.mx_formats import mx_tensor, nvfp4_tensor
-from torchao.prototype.mx_formats.utils import to_blocked
 
 import flashinfer
-from benchmarks import timing
+from benchmarks import tables, timing
 
 Results = tuple[torch.Tensor, ...]
 Quantize = Callable[[torch.Tensor, torch.Tensor], Results]
 
-_SHAPES = ((1, 4096), (128, 4096), (2048, 4096), (8192, 8192), (16384, 16384))
+_SHAPES = ("1x4096", "24x7168", "128x4096", "700x5120", "8192x8192", "16384x16384")
 _ROTATED_BYTES = 400 << 20
 _MAX_COPIES = 32
+_MAX_WORKERS = 15
+_PER_TOKEN = "NVFP4 per token"  # torchao has no such mode.
 
 
-class Format(NamedTuple):
-    name: str
-    ours: Quantize
-    peer: Quantize | None
+_OURS: dict[str, Quantize] = {
+    "NVFP4": flashinfer.fp4_quantize,
+    _PER_TOKEN: lambda x, _: flashinfer.nvfp4_quantize(x, 1 / (448 * 6), per_token_activation=True),
+    "MXFP4": lambda x, _: flashinfer.mxfp4_quantize(x),
+    "MXFP8": lambda x, _: flashinfer.mxfp8_quantize(x),
+}
 
 
-def _torchao_nvfp4(x: torch.Tensor, g: torch.Tensor) -> Results:
-    scales, values = nvfp4_tensor.nvfp4_quantize(x, 16, 1 / g)
-    return values, to_blocked(scales)
+class Case(NamedTuple):
+    format: str
+    rows: int
+    cols: int
+
+    def inputs(self) -> tuple[torch.Tensor, torch.Tensor]:
+        torch.manual_seed(0)
+        x = torch.randn(self.rows, self.cols, dtype=torch.bfloat16, device="cuda")
+        return x, 448 * 6 / x.abs().max().float()
 
 
-def _torchao_mx(dtype: torch.dtype) -> Quantize:
-    def quantize(x: torch.Tensor, _: torch.Tensor) -> Results:
+class Times(NamedTuple):
+    chained: float
+    alone: float
+    cached: float | None  # Alone, on one copy of an input that fits in L2.
+
+
+class Measurement(NamedTuple):
+    ours: Times
+    theirs: Times | None
+    moved_bytes: int
+
+
+@functools.cache
+def _peer(case: Case) -> Quantize:
+    # Importing torchao touches CUDA, after which a process cannot fork.
+    from torchao.prototype.mx_formats import mx_tensor, nvfp4_tensor
+    from torchao.prototype.mx_formats.utils import to_blocked
+
+    def nvfp4(x: torch.Tensor, g: torch.Tensor) -> Results:
+        scales, values = nvfp4_tensor.nvfp4_quantize(x, 16, 1 / g)
+        return values, to_blocked(scales)
+
+    def mx(x: torch.Tensor, _: torch.Tensor) -> Results:
         scales, values = mx_tensor.to_mx(x, dtype, 32, mx_tensor.ScaleCalculationMode.RCEIL)
         return values, to_blocked(scales.view(torch.uint8))
 
-    return quantize
+    dtype = torch.float8_e4m3fn if case.format == "MXFP8" else torch.float4_e2m1fn_x2
+    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
+    return torch.compile(nvfp4 if case.format == "NVFP4" else mx, fullgraph=True, dynamic=False)
 
 
-def _per_token(x: torch.Tensor, _: torch.Tensor) -> Results:
-    return flashinfer.nvfp4_quantize(x, 1 / (448 * 6), per_token_activation=True)
-
-
-_FORMATS = (
-    Format("NVFP4", flashinfer.fp4_quantize, _torchao_nvfp4),
-    Format("NVFP4 per token", _per_token, None),
-    Format("MXFP4", lambda x, _: flashinfer.mxfp4_quantize(x), _torchao_mx(torch.float4_e2m1fn_x2)),
-    Format("MXFP8", lambda x, _: flashinfer.mxfp8_quantize(x), _torchao_mx(torch.float8_e4m3fn)),
-)
-
-
-def _check(x: torch.Tensor, ours: Results, theirs: Results | None) -> None:
-    if theirs is None:
+def _check(case: Case) -> None:
+    """Also compiles the peer."""
+    x, g = case.inputs()
+    ours = _OURS[case.format](x, g)
+    if case.format != _PER_TOKEN:
+        for pair in zip(ours, _peer(case)(x, g), strict=True):
+            left, right = (each.view(torch.uint8).flatten() for each in pair)
+            if (left != right).sum() > 0.01 * len(left):  # NVFP4's ties may differ.
+                raise RuntimeError(f"the results differ from torchao's for {case}")
+    else:
         values, scales, factors = ours
         restored = flashinfer.e2m1_and_ufp8sf_scale_to_float(values, scales, factors).to(x.device)
         if not (restored - x).norm() < 0.11 * x.float().norm():
-            raise SystemExit(f"wrong results at {tuple(x.shape)}")
-        return
-    for pair in zip(ours, theirs, strict=True):
-        left, right = (each.view(torch.uint8).flatten() for each in pair)
-        if (left != right).sum() > 0.01 * len(left):  # NVFP4's ties may differ.
-            raise SystemExit(f"the results differ from torchao's at {tuple(x.shape)}")
+            raise RuntimeError(f"wrong results for {case}")
 
 
-def _calls(quantize: Quantize, inputs: list[torch.Tensor], g: torch.Tensor) -> list[timing.Call]:
-    """Each call keeps its results, or the next would write to the same memory, still in L2."""
+def _alone_us(calls: Sequence[timing.Call]) -> float:
+    """About one timing in ten is off by 0.5 us, which is much for a small input."""
+    return statistics.median(timing.alone_us(calls) for _ in range(3))
+
+
+def _time(quantize: Quantize, inputs: list[torch.Tensor], g: torch.Tensor) -> Times:
+    # Each call keeps its results, or the next would write to the same memory, still in L2.
     kept: dict[int, Results] = {}
 
     def call(index: int) -> None:
         kept[index] = quantize(inputs[index], g)
 
-    return [functools.partial(call, index) for index in range(len(inputs))]
+    calls = [functools.partial(call, index) for index in range(len(inputs))]
+    fits = 2 * inputs[0].nbytes < torch.cuda.get_device_properties().L2_cache_size
+    cached = _alone_us(calls[:1] * 8) if fits else None
+    return Times(timing.chain_us(calls), _alone_us(calls), cached)
 
 
-def _print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def _print_header(*cells: str) -> None:
-    print()
-    _print_row(*cells)
-    print("|---" * len(cells) + "|")
-
-
-def _time_quantizer(form: Format, shape: tuple[int, int], bandwidth: float) -> None:
-    x = torch.randn(shape, dtype=torch.bfloat16, device="cuda")
+def _measure(case: Case) -> Measurement:
+    x, g = case.inputs()
     inputs = [x.clone() for _ in range(min(max(_ROTATED_BYTES // x.nbytes, 2), _MAX_COPIES))]
-    g = 448 * 6 / x.abs().max().float()
-    torch.compiler.reset()
-    peer = form.peer and torch.compile(form.peer, fullgraph=True, dynamic=False)
-    results = form.ours(x, g)
-    _check(x, results, peer(x, g) if peer else None)
-
-    calls = _calls(form.ours, inputs, g)
-    chained, alone = timing.chain_us(calls), timing.alone_us(calls)
-    ratios = ["", ""]
-    if peer:
-        calls = _calls(peer, inputs, g)
-        ratios = [
-            f"{timing.chain_us(calls) / chained:.2f}x",
-            f"{timing.alone_us(calls) / alone:.2f}x",
-        ]
-    moved = x.nbytes + sum(each.nbytes for each in results)
-    shares = f"{moved / chained / bandwidth:.0%}, {moved / alone / bandwidth:.0%}"
-    beyond_l2 = x.nbytes > torch.cuda.get_device_properties().L2_cache_size
-    size = f"{shape[0]} x {shape[1]}"
-    _print_row(form.name, size, f"{chained:.1f}", f"{alone:.1f}", shares * beyond_l2, *ratios)
+    quantize = _OURS[case.format]
+    return Measurement(
+        _time(quantize, inputs, g),
+        _time(_peer(case), inputs, g) if case.format != _PER_TOKEN else None,
+        x.nbytes + sum(each.nbytes for each in quantize(x, g)),
+    )
 
 
-def _time_host() -> None:
-    x, g = torch.randn(16, 4096, dtype=torch.bfloat16, device="cuda"), torch.ones((), device="cuda")
+def _measurements(cases: list[Case]) -> Iterator[tuple[Case, Measurement]]:
+    """Processes compile the peers side by side, and then take turns at the GPU."""
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    context = multiprocessing.get_context("fork")
+    with contextlib.ExitStack() as stack:
+        count = min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
+        workers = [stack.enter_context(ProcessPoolExecutor(1, context)) for _ in range(count)]
+        compiled_first = sorted(cases, key=lambda case: case.format == _PER_TOKEN)
+        worker_of = dict(zip(compiled_first, itertools.cycle(workers)))
+        for checked in [worker.submit(_check, case) for case, worker in worker_of.items()]:
+            checked.result()
+        for case in cases:
+            yield case, worker_of[case].submit(_measure, case).result()
+        for worker in workers:
+            worker.shutdown(wait=False)
+
+
+def _print_kernels(cases: list[Case]) -> None:
+    measured = list(_measurements(cases))
+    bandwidth = timing.copy_bandwidth()
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {bandwidth / 1e6:.2f} TB/s")
+    names = ("Chained µs", "Alone µs", "Of bandwidth", "Over torchao: chained", "alone", "in L2")
+    print(f"\n{tables.heading('Format', 'M x K', *names)}")
+    for case, (ours, theirs, moved) in measured:
+        shares = ", ".join(f"{moved / each / bandwidth:.0%}" for each in (ours.chained, ours.alone))
+        pairs = zip(ours, theirs or (None,) * len(ours), strict=True)
+        ratios = (peer / own if peer and own else None for own, peer in pairs)
+        size, share = f"{case.rows} x {case.cols}", None if ours.cached else shares
+        print(tables.line(case.format, size, ours.chained, ours.alone, share, *ratios))
+
+
+def _print_host_times() -> None:
+    x, g = Case("", 16, 4096).inputs()
     narrow = x.to(torch.float8_e4m3fn)
-    calls: dict[str, timing.Call] = {
-        **{form.name: functools.partial(form.ours, x, g) for form in _FORMATS},
-        "`torch._scaled_mm`": lambda: torch._scaled_mm(narrow, narrow.T, g, g, out_dtype=x.dtype),
-    }
-    _print_header("Eager call", "Host µs")
-    for name, call in calls.items():
-        _print_row(name, f"{timing.host_us(call):.1f}")
+    transposed, dtype = narrow.T, x.dtype
+    print(f"\n{tables.heading('Eager call', 'Host µs', 'Of `torch._scaled_mm`', 'Its µs')}")
+    for name, quantize in _OURS.items():
+        calls: tuple[timing.Call, ...] = (
+            functools.partial(quantize, x, g),
+            lambda: torch._scaled_mm(narrow, transposed, g, g, out_dtype=dtype),
+        )
+        # The two take turns, since the host's speed drifts.
+        rounds = [[timing.host_us(call, rounds=3) for call in calls] for _ in range(7)]
+        own, peer = map(statistics.median, zip(*rounds, strict=True))
+        print(tables.line(name, own, own / peer, peer))
 
 
-def _wall_us(call: Callable[[], Any]) -> float:
-    call()
-    start = time.perf_counter()
-    call()
-    return (time.perf_counter() - start) * 1e6
-
-
-def _time_helpers() -> None:
-    x = torch.randn(8192, 8192, dtype=torch.bfloat16, device="cuda")
-    values, scales = flashinfer.fp4_quantize(x, 400.0)
-    _print_header("Helper, for an 8192 x 8192 NVFP4 matrix", "µs")
-    for name, call in (
-        ("block_scale_interleave", lambda: flashinfer.block_scale_interleave(scales)),
-        ("shuffle_matrix_a", lambda: flashinfer.shuffle_matrix_a(values, 128)),
-        ("shuffle_matrix_sf_a", lambda: flashinfer.shuffle_matrix_sf_a(scales, 128)),
-    ):
-        _print_row(f"`{name}`", f"{timing.chain_us([call]):.1f}")
-    elapsed = _wall_us(lambda: flashinfer.e2m1_and_ufp8sf_scale_to_float(values, scales))
-    _print_row("`e2m1_and_ufp8sf_scale_to_float`, with its copy to the CPU", f"{elapsed:.0f}")
+def _shape(text: str) -> tuple[int, int]:
+    rows, cols = text.lower().split("x")
+    return int(rows), int(cols)
 
 
 def main() -> None:
-    torch.manual_seed(0)
-    bandwidth = timing.copy_bandwidth()
-    print(
-        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, {bandwidth / 1e6:.2f} TB/s"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--shapes", nargs="+", type=_shape, default=list(map(_shape, _SHAPES)), metavar="MxK"
     )
-    _time_host()
-    _time_helpers()
-    _print_header(
-        "Format",
-        "M x K",
-        "Chained µs",
-        "Alone µs",
-        "Of bandwidth: chained, alone",
-        "Over torchao, chained",
-        "Over torchao, alone",
-    )
-    for form in _FORMATS:
-        for shape in _SHAPES:
-            _time_quantizer(form, shape, bandwidth)
+    shapes = parser.parse_args().shapes
+    _print_kernels([Case(name, *shape) for name in _OURS for shape in shapes])
+    _print_host_times()
 
 
 if __name__ == "__main__":

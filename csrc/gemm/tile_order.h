@@ -1,11 +1,36 @@
 // The order in which a GEMM's output tiles are worked on.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "csrc/common/scale_layout.h"
 
 namespace flashinfer::gemm {
+
+// Divides numbers below 2^31 by multiplying. A GPU takes over 100 cycles for a true division, and a
+// block has several between its start and its first load.
+class Divisor {
+ public:
+  Divisor() : Divisor(1) {}
+
+  explicit Divisor(uint32_t value) : value_(value) {
+    while (uint64_t{1} << shift_ < value) ++shift_;
+    multiplier_ = (((uint64_t{1} << shift_) - value) << 32) / value + 1;
+  }
+
+  FLASHINFER_HOST_DEVICE uint32_t value() const { return value_; }
+
+  // Returns the quotient, and leaves the remainder in `number`.
+  FLASHINFER_HOST_DEVICE uint32_t divide(uint32_t& number) const {
+    const uint32_t quotient = (uint32_t(uint64_t{number} * multiplier_ >> 32) + number) >> shift_;
+    number -= quotient * value_;
+    return quotient;
+  }
+
+ private:
+  uint32_t value_, multiplier_, shift_ = 0;
+};
 
 struct TileIndex {
   int batch;
@@ -14,24 +39,33 @@ struct TileIndex {
 };
 
 // Walks down bands of a few tile rows, so that the tiles in flight at one time form a near-square
-// and share their operands in L2.
-struct TileOrder {
-  uint32_t m_tiles;
-  uint32_t n_tiles;
-  uint32_t batches;
-  uint32_t band;
+// and share their operands in L2. There have to be fewer than 2^31 of them.
+class TileOrder {
+ public:
+  TileOrder() = default;
 
-  FLASHINFER_HOST_DEVICE int64_t count() const { return int64_t{m_tiles} * n_tiles * batches; }
+  TileOrder(uint32_t m_tiles, uint32_t n_tiles, uint32_t batches, uint32_t band)
+      : count_(m_tiles * n_tiles * batches),
+        per_batch_(m_tiles * n_tiles),
+        height_(std::min(band, m_tiles)),
+        per_band_(height_.value() * n_tiles),
+        last_height_(std::max(m_tiles % height_.value(), 1u)),
+        whole_bands_(m_tiles / height_.value()) {}
+
+  FLASHINFER_HOST_DEVICE uint32_t count() const { return count_; }
 
   FLASHINFER_HOST_DEVICE TileIndex operator[](uint32_t index) const {
-    const uint32_t batch = index / (m_tiles * n_tiles);
-    index -= batch * m_tiles * n_tiles;
-    const uint32_t first = index / (band * n_tiles) * band;
-    index -= first * n_tiles;
-    const uint32_t height = m_tiles - first < band ? m_tiles - first : band;
-    return {static_cast<int>(batch), static_cast<int>(first + index % height),
-            static_cast<int>(index / height)};
+    const uint32_t batch = per_batch_.divide(index), band = per_band_.divide(index);
+    const Divisor height = band < whole_bands_ ? height_ : last_height_;
+    const uint32_t n = height.divide(index);
+    return {static_cast<int>(batch), static_cast<int>(band * height_.value() + index),
+            static_cast<int>(n)};
   }
+
+ private:
+  uint32_t count_ = 0;
+  Divisor per_batch_, height_, per_band_, last_height_;
+  uint32_t whole_bands_ = 0;
 };
 
 }  // namespace flashinfer::gemm

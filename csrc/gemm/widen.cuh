@@ -131,10 +131,11 @@ struct Mxfp8 {
 
   static __device__ __forceinline__ void widen(const uint32_t* raw, uint32_t scale_code,
                                                uint32_t (&pairs)[8]) {
-    // Moving bits would read NaN as 480. It reaches the result through the scale instead.
+    // Moving bits would read NaN as 480. It reaches the result through the scale instead. Adding
+    // 1 flips the sign of a byte only if it, or one that carries into it, is NaN.
     uint32_t carries = 0;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) carries |= (raw[i] & 0x7F7F7F7F) + 0x01010101;
+    for (int i = 0; i < 4; ++i) carries |= raw[i] ^ (raw[i] + 0x01010101);
     const uint32_t scale = ue8m0_to_bf16x2(carries & 0x80808080 ? 0xFF : scale_code);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
@@ -158,10 +159,12 @@ struct PackedNvfp4 {
   static constexpr float kScaleBoost = 0x1p119f;
   static constexpr float kGain = 0x1p126f / kScaleBoost;
 
-  // The bits that `code` sets in a half word, as a member of register `slot`.
-  static __device__ __forceinline__ uint32_t encode_value(uint32_t code, int slot) {
-    if (slot < 3) return ((code & 8) << 12 | (code & 7) << 6) >> 3 * slot;
-    return (code & 8) << 10 | (code & 6) << 9 | (code & 1) << 14;
+  // The bits that the two codes of a byte set in a word, as its register `slot`.
+  static __device__ __forceinline__ uint32_t encode_pair(uint32_t byte, int slot) {
+    const uint32_t codes = (byte & 0xFF) * 0x1001;
+    const auto bits = [&](uint32_t mask) { return codes & mask * 0x10001; };
+    if (slot < 3) return (bits(8) << 12 | bits(7) << 6) >> 3 * slot;
+    return bits(8) << 10 | bits(6) << 9 | bits(1) << 14;
   }
 
   // Bits 4 to 11 of the boosted scale as a bf16; the others are the same for every positive E4M3.

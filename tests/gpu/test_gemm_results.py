@@ -46,6 +46,17 @@ def test_more_tiles_than_the_gpu_runs_at_once(variant):
     check_every_tactic(make(variant, 2100, 4360, 640))
 
 
+@pytest.mark.parametrize("variant", ["fp8_prepared", "groupwise_mn", "mxfp8", "bf16_fp4"])
+def test_enough_work_for_pairs_of_blocks_to_share_an_operand(variant):
+    check_every_tactic(make(variant, 2040, 4088, 4096))
+
+
+@pytest.mark.parametrize("variant", MAIN_VARIANTS)
+@pytest.mark.parametrize("m", [11, 60, 250])
+def test_few_tiles_and_a_long_k(variant, m):
+    check_every_tactic(make(variant, m, 328, 9088))
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_no_rows(variant):
     case = make(variant, m=0)
@@ -105,7 +116,7 @@ def test_a_nan_scale_spoils_only_its_column(variant, block):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("shape", [(48, 80, 64), (300, 257, 256)])
+@pytest.mark.parametrize("shape", [(48, 80, 64), (300, 257, 256), (300, 264, 256), (40, 136, 4096)])
 def test_bias(dtype, shape):
     case = make("bmm", *shape)
     bias = gpu(np.random.default_rng(1).normal(0, 30, shape[1])).to(dtype)

@@ -1,4 +1,4 @@
-// Multipliers (see gemm.cuh) whose operands both go from shared memory to the FP8 tensor cores.
+// Multipliers whose operands both go from shared memory to the FP8 tensor cores.
 // Those add with fewer bits than a float has, so no more than 128 of K is summed there before it is
 // added to the rest in full precision.
 #pragma once
@@ -6,7 +6,8 @@
 #include <cstdint>
 
 #include "csrc/common/formats.cuh"
-#include "csrc/gemm/hopper/pipeline.cuh"
+#include "csrc/gemm/hopper/group_scales.cuh"
+#include "csrc/gemm/hopper/multiplier.cuh"
 #include "csrc/gemm/hopper/wgmma.cuh"
 
 namespace flashinfer::gemm::hopper {
@@ -14,10 +15,6 @@ namespace flashinfer::gemm::hopper {
 // Where a scale lies among the floats of a stage, so that a thread finds its own side by side.
 __device__ __forceinline__ int token_scale_slot(int token) {
   return token / 16 * 16 + token % 8 / 2 * 4 + token % 16 / 8 * 2 + token % 2;
-}
-
-__device__ __forceinline__ int weight_scale_slot(int weight) {
-  return weight / 16 * 16 + weight % 8 * 2 + weight % 16 / 8;
 }
 
 // The scale that goes with sum i of the eight that a thread has for 16 tokens.
@@ -29,21 +26,26 @@ template <bool kE5m2Weights, bool kE5m2Tokens>
 struct Fp8Types {};
 
 // Per-tensor and groupwise FP8.
-template <Format kFormatValue, int kTokenCount>
-class Fp8Multiplier {
+template <Format kFormat, int kTokens>
+class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
  public:
-  static constexpr Format kFormat = kFormatValue;
-  static constexpr int kTokens = kTokenCount;
-  static constexpr float kGain = 1.0f;
-  static constexpr bool kLags = false;
+  __device__ Fp8Multiplier(const Params& params, Seat seat, int)
+      : scales_(params, seat),
+        weights_(kStage.weights_offset + seat.slice / 4 * 64 * 128),
+        e5m2_weights_(params.problem.b.type == Fp8Type::kE5m2),
+        e5m2_tokens_(params.problem.a.type == Fp8Type::kE5m2) {}
 
-  __device__ Fp8Multiplier(const Problem& p, Seat seat, int)
-      : weights_(kStage.weights_offset + seat.slice / 4 * 64 * 128),
-        e5m2_weights_(p.b.type == Fp8Type::kE5m2),
-        e5m2_tokens_(p.a.type == Fp8Type::kE5m2) {}
+  __device__ __forceinline__ void move_to(TileIndex first) {
+    if constexpr (kGroupwise) scales_.move_to(first);
+  }
+
+  __device__ __forceinline__ void start_loads(int first_step) {
+    if constexpr (kGroupwise) scales_.load(first_step);
+  }
 
   template <class Loop>
-  __device__ __forceinline__ void specialise(Loop loop) const {
+  __device__ __forceinline__ void run(int first_step, Loop loop) {
+    if constexpr (kGroupwise) scales_.refill(first_step);
     if (e5m2_weights_) {
       e5m2_tokens_ ? loop(Fp8Types<true, true>()) : loop(Fp8Types<true, false>());
     } else {
@@ -52,13 +54,14 @@ class Fp8Multiplier {
   }
 
   template <bool kA, bool kB>
-  __device__ __forceinline__ void accumulate(Fp8Types<kA, kB>, uint32_t stage, int,
-                                             float (&sums)[kTokens / 2], Release release) {
-    const uint32_t floats = stage + kStage.floats_offset;
+  __device__ __forceinline__ void accumulate(Fp8Types<kA, kB>, Reader& reader, int step,
+                                             float (&sums)[kTokens / 2]) {
+    const uint32_t stage = reader.acquire();
+    float products[Scales::kGroups][Scales::kRows];
 #pragma unroll
     for (int first = 0; first < kTokens; first += kWave) {
       const uint64_t a = tile_descriptor(stage + weights_),
-                     b = tile_descriptor(stage + first * 128);
+                     b = tile_descriptor(stage) + descriptor_offset(first * 128);
       pin(part_);
       wgmma_begin();
       Wgmma<kWave>::template fp8<kA, kB, false>(part_, a, b);
@@ -69,74 +72,56 @@ class Fp8Multiplier {
       }
       wgmma_commit();
 
-      float2 of_weights[kWave / kRun];
-      float4 of_tokens[kWave / 16];
-      if constexpr (kTransposed) {
-#pragma unroll
-        for (int i = 0; i < kWave / kRun; ++i) {
-          of_weights[i] = shared_at<float2>(floats + (first / kRun + i) * 4 * kTileWeights +
-                                            threadIdx.x / 4 * 8);
-        }
+      if (first + kWave == kTokens) reader.look_ahead();
+      if (kGroupwise && first == 0) {
+        scales_.get(products);
+        scales_.leave(step);
       }
-      const auto load_token_scales = [&](int from, int to) {
-#pragma unroll
-        for (int i = from; i < to; ++i)
-          of_tokens[i] = shared_at<float4>(floats + 64 * i + threadIdx.x % 4 * 16);
-      };
-      if (kTransposed && first + kWave == kTokens) release.floats();
-      // There are registers for the scales of 32 tokens while the tensor cores work.
-      if constexpr (kTokenScales) load_token_scales(0, min(kWave / 16, 2));
       wgmma_wait<0>();
       pin(part_);
-      if constexpr (kTokenScales) load_token_scales(2, kWave / 16);
-      if (kTokenScales) release.floats();
-      if (first + kWave == kTokens) release.stage();
+      if (first + kWave == kTokens) reader.release();
 
 #pragma unroll
       for (int i = 0; i < kWave / 2; ++i) {
         float scale = 1.0f;
-        if constexpr (kTransposed)
-          scale = i & 2 ? of_weights[2 * i / kRun].y : of_weights[2 * i / kRun].x;
-        if constexpr (kTokenScales) scale = token_scale(of_tokens[i / 8], i % 8);
+        if constexpr (kGroupwise) {
+          const int row = Scales::row_of(i);
+          scale = scales_.in_second_group(first + 2 * i) ? products[Scales::kGroups - 1][row]
+                                                         : products[0][row];
+        }
         sums[first / 2 + i] = fmaf(part_[i], scale, sums[first / 2 + i]);
       }
     }
   }
 
  private:
+  using Scales = GroupScales<kTokens>;
   static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
-  static constexpr bool kTransposed = transposes(kFormat, kTokens);
-  static constexpr bool kTokenScales = kFormat == Format::kFp8Groupwise && !kTransposed;
-  static constexpr int kRun = kTransposed ? uniform_scale_run(kTokens) : 16;
+  static constexpr bool kGroupwise = kFormat == Format::kFp8Groupwise;
   // The registers do not hold two sets of sums for 256 tokens, so those take two waves.
   static constexpr int kWave = kTokens == 256 ? 128 : kTokens;
 
+  Scales scales_;
   uint32_t weights_;
   bool e5m2_weights_, e5m2_tokens_;
   float part_[kWave / 2];
 };
 
 // MXFP8 for 16 tokens. One wgmma covers exactly one block, and its sums take both scales.
-class Mxfp8Multiplier {
+class Mxfp8Multiplier : public BasicMultiplier<Format::kMxfp8, 16> {
  public:
-  static constexpr Format kFormat = Format::kMxfp8;
-  static constexpr int kTokens = 16;
-  static constexpr float kGain = 1.0f;
-  static constexpr bool kLags = false;
-
-  __device__ Mxfp8Multiplier(const Problem& p, Seat seat, int first_weight)
+  __device__ Mxfp8Multiplier(const Params& params, Seat seat, int first_weight)
       : weights_(kStage.weights_offset + seat.slice / 4 * 64 * 128),
-        scales_{kStage.atoms_offset + place_in_atom(p, first_weight + seat.upper_weight()),
-                kStage.atoms_offset + place_in_atom(p, first_weight + seat.upper_weight() + 8)},
-        blocks_(p.k / 32) {}
-
-  template <class Loop>
-  __device__ __forceinline__ void specialise(Loop loop) const {
-    loop(0);
+        blocks_(params.problem.k / 32) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      scales_[i] = kStage.atoms_offset +
+                   place_in_atom(params.problem, first_weight + seat.upper_weight() + 8 * i);
+    }
   }
 
-  __device__ __forceinline__ void accumulate(int, uint32_t stage, int step, float (&sums)[8],
-                                             Release release) {
+  __device__ __forceinline__ void accumulate(int, Reader& reader, int step, float (&sums)[8]) {
+    const uint32_t stage = reader.acquire();
     const uint64_t a = tile_descriptor(stage + weights_), b = tile_descriptor(stage);
 #pragma unroll
     for (auto& part : parts_) pin(part);
@@ -157,9 +142,9 @@ class Mxfp8Multiplier {
       of_tokens[block] =
           shared_at<float4>(stage + kStage.floats_offset + 64 * block + threadIdx.x % 4 * 16);
     }
-    release.floats();
+    reader.release_floats();
     wgmma_wait<0>();
-    release.stage();
+    reader.release();
 
 #pragma unroll
     for (int block = 0; block < 4; ++block) {

@@ -1,135 +1,83 @@
 #include "csrc/gemm/hopper/planner.h"
 
 #include <algorithm>
-#include <cmath>
+
+#include "csrc/gemm/hopper/cost_model.h"
 
 namespace flashinfer::gemm::hopper {
 namespace {
 
-// The model's constants are microseconds and bytes per microsecond, fitted to timings on an H100.
-// They only have to rank plans.
-constexpr float kMemoryRate = 3.0e6f;
-constexpr float kL2Rate = 8.5e6f;
-constexpr float kSmLoadRate = 7.8e4f;
-constexpr float kLoadLatency = 0.94f;
+constexpr int kMinStages = 3;
+constexpr float kCyclesPerMicrosecond = 1800;
 
-// What the consumers need for 128 of K in a full tile: the part that does not depend on the tokens,
-// which they overlap with the tensor cores' part as well as they can.
-float multiply_time(Format format, int tokens) {
-  const bool fp8 = multiplies_fp8(format, tokens);
-  float fixed = format == Format::kMxfp8 ? 0.34f : 0.11f;
-  if (!fp8)
-    fixed = format == Format::kBf16Nvfp4 ? 0.27f : widens_in_block(format, tokens) ? 0.38f : 0.33f;
-  return std::hypot(fixed, tokens * (fp8 ? 0.0028f : 0.0052f));
+bool can_run(const Problem& p, const Plan& plan) {
+  const int64_t blocks = tiling(p, plan).count() * plan.cluster_size();
+  return plan.cluster_size() <= kMaxCluster && blocks <= INT32_MAX &&
+         plan.split <= ceil_div(p.k, stage_layout(p.format, plan.tokens).k) &&
+         !(plan.pair > 1 && widens_in_block(p.format, plan.tokens));
 }
 
-// What the helper warps need for a step, where that can be the limit.
-float helper_time(Format format, int tokens) {
-  if (widens_in_block(format, tokens)) return 0.5f;
-  return format == Format::kFp8Groupwise && !transposes(format, tokens) ? 0.26f : 0.0f;
-}
-
-// How much longer the slowest SM takes if blocks may share one: some do, even while other SMs stand
-// idle, and more so in large clusters.
-float crowding(const Device& device, const Plan& plan, float blocks) {
-  const float fill = blocks / device.sm_count;
-  const bool large_clusters = plan.pair * plan.split > 2 && fill > 0.61f;
-  return (large_clusters ? (fill > 0.73f ? 1.22f : 1.15f) : 1.0f) *
-         (fill > 0.5f && plan.tokens > 16 ? 1.12f : 1.0f);
-}
-
-// A cluster stays within one group of SMs. Most of these have 16 or 18, and one may have only 8.
-int clusters_at_once(const Device& device, int size) {
-  if (size <= 2) return std::max(device.sm_count / size, 1);
-  return std::max((device.sm_count - 8) / 16 * (16 / size), 0) + 8 / size;
-}
-
-// Whether a grid leaves a good part of the SMs free.
-bool is_sparse(const Device& device, float blocks) { return blocks <= 0.76f * device.sm_count; }
-
-float estimate(const Problem& p, const Device& device, const Plan& plan, bool shares_sm) {
-  const StageLayout stage = stage_layout(p.format, plan.tokens);
-
-  const int size = plan.pair * plan.split, parts = plan.turns * plan.split;
-  const int64_t tiles = tile_order(p, plan).count();
-  const float blocks = float(tiles) * size;
-  const float waves = ceil_div(tiles, clusters_at_once(device, size));
-  const float steps = ceil_div(ceil_div(p.k, stage.k), plan.split);
-  const bool doubled = shares_sm && waves > 1;
-
-  const int rows =
-      transposes(p.format, plan.tokens) ? plan.tokens : std::clamp(p.m, 16, plan.tokens);
-  const float token_bytes = widens_in_block(p.format, plan.tokens) ? 0 : stage.slabs * 128 * rows;
-  const float weight_bytes = plan.weights() * stage.weight_row_bytes;
-  // Half the weights take more than half the time.
-  const float part_of_tile = plan.turns > 1 ? 0.715f : 1.0f;
-  const float step =
-      std::max({multiply_time(p.format, plan.tokens) * stage.k / 128 * part_of_tile,
-                helper_time(p.format, plan.tokens), (weight_bytes + token_bytes) / kSmLoadRate,
-                kLoadLatency / (plan.stages * (doubled ? 2 : 1))});
-  const float in_sms = waves * steps * step *
-                       (doubled     ? 1.1f
-                        : shares_sm ? crowding(device, plan, blocks)
-                                    : 1.0f);
-  const float in_l2 = blocks * steps * (weight_bytes + token_bytes / plan.pair) / kL2Rate;
-  const float in_memory =
-      float(p.batch) * p.n * p.k * (is_fp4(p.format) ? 0.5625f : 1.0f) / kMemoryRate;
-  // The three overlap, but not fully when they are close.
-  const float mainloop =
-      std::sqrt(std::hypot(in_sms * in_sms, in_l2 * in_l2, in_memory * in_memory));
-
-  const float per_token = 0.0035f + 0.023f * (parts - 1) / parts;
-  float time =
-      mainloop + waves * (per_token * plan.tokens / plan.turns + 0.047f * (plan.split - 1));
-  // Blocks outside clusters double up the most.
-  if (shares_sm && !doubled && size == 1 && !is_sparse(device, blocks)) time += 0.06f * mainloop;
-  if (plan.pair > 1) time += 0.28f;
-  // The next kernel cannot set itself up early if this one leaves it no room.
-  if (!shares_sm && 2 * blocks > device.sm_count) time += 1.1f;
-  // But if it does, its prefetches compete with this one's loads.
-  if (shares_sm && !doubled && !is_fp4(p.format) && !is_sparse(device, blocks)) time += 0.17f;
-  if (widens_first(p.format, plan.tokens)) time += 1.2f + 2.5f * p.m * p.k / kMemoryRate;
-  return time;
-}
-
-// Fills in all that follows from the plan's tile and cluster. Returns false if they cannot work.
-bool complete(const Problem& p, const Device& device, bool shares_sm, Plan& plan) {
-  const StageLayout stage = stage_layout(p.format, plan.tokens);
-  const bool transposed = transposes(p.format, plan.tokens);
-  const TileOrder order = tile_order(p, plan);
-  const int size = plan.pair * plan.split;
-  const int64_t tiles = order.count(), blocks = tiles * size;
-  if (size > kMaxCluster || plan.split > ceil_div(p.k, stage.k) || blocks > INT32_MAX) return false;
-  if (blocks > device.sm_count) {
-    if (plan.split > 1 && !(shares_sm && plan.split == 2 && blocks <= 2 * device.sm_count))
-      return false;
-    if (is_narrow(plan.tokens) && !shares_sm) return false;
+// Leaves out the kinds of plan that were never the fastest, and that the cost model does not know.
+bool is_promising(const Problem& p, const Device& device, const Plan& plan) {
+  const int64_t blocks = tiling(p, plan).count() * plan.cluster_size();
+  const bool one_wave = blocks <= device.sm_count;
+  const bool two_to_an_sm = plan.shares_sm && plan.split == 2 && blocks <= 2 * device.sm_count;
+  if (plan.split > 1 && !one_wave && !two_to_an_sm) return false;
+  if (plan.pair > 1) {
+    const int weights = transposes(p.format, plan.tokens) ? p.m : p.n;
+    const bool even = ceil_div(weights, plan.weights()) % 2 == 0;
+    if (!even || p.m < 64 || plan.turns > 1 || plan.split > 2 || plan.shares_sm) return false;
   }
-  if (plan.pair > 1 && (p.m < 64 || widens_in_block(p.format, plan.tokens) ||
-                        ceil_div(transposed ? p.m : p.n, plan.weights()) % 2)) {
-    return false;
-  }
+  if (!is_narrow(plan.tokens)) return true;
   // Behind the widening kernel, blocks that may share an SM do, and leave others idle.
-  if (shares_sm && widens_first(p.format, plan.tokens) && blocks <= device.sm_count) return false;
+  if (widens_first(p.format, plan.tokens)) return plan.shares_sm != one_wave;
+  return plan.shares_sm || (one_wave && !widens_in_block(p.format, plan.tokens));
+}
 
-  plan.tma_store = plan.tokens >= 64 && plan.turns * plan.split == 1;
+// Returns false if the shared memory does not hold enough stages, or not the inbox.
+bool share_out_memory(const Problem& p, const Device& device, Plan& plan) {
+  const int stage_bytes = stage_layout(p.format, plan.tokens).bytes(plan.weights());
   // Each block costs its SM 1 KB more than it asks for.
   const int limit = device.shared_bytes_per_block;
-  const int room = (shares_sm ? (limit - 1024) / 2 : limit) - epilogue_bytes(plan) - kBarrierBytes;
-  plan.stages = std::min(room / stage.bytes(plan.weights()), kMaxStages) / plan.turns * plan.turns;
-  const bool persistent = !is_narrow(plan.tokens) && plan.split == 1;
-  plan.clusters = persistent ? std::min<int64_t>(tiles, clusters_at_once(device, size)) : tiles;
+  const auto count_stages = [&] {
+    const int room = (plan.shares_sm ? (limit - 1024) / 2 : limit) - kBarrierBytes -
+                     epilogue_bytes(p.format, plan);
+    return std::min(room / stage_bytes, kMaxStages) / plan.turns * plan.turns;
+  };
+  // An overlay costs next to nothing within a block, but in a cluster it takes another barrier.
+  const bool overlay_pays =
+      plan.split == 1 ? plan.tokens > 16 : plan.tokens >= 64 && count_stages() < 4 * plan.turns;
+  plan.inbox_overlays_stages = !plan.stores_by_tma() && overlay_pays;
+  plan.stages = count_stages();
+  return plan.stages >= kMinStages &&
+         (!plan.inbox_overlays_stages || inbox_bytes(plan) <= plan.stages * stage_bytes);
+}
 
-  const int step_bytes =
+// Decides how many blocks there are, and how this kernel overlaps with its neighbours in the
+// stream.
+void schedule(const Problem& p, const Device& device, Plan& plan) {
+  const Tiling tiles = tiling(p, plan);
+  const bool persistent = !is_narrow(plan.tokens) && plan.parts() == 1;
+  plan.clusters =
+      persistent ? std::min<int64_t>(tiles.count(), clusters_at_once(device, plan)) : tiles.count();
+  const int blocks = plan.clusters * plan.cluster_size();
+
+  const StageLayout stage = stage_layout(p.format, plan.tokens);
+  const bool transposed = transposes(p.format, plan.tokens);
+  const int b_bytes_per_step =
       transposed ? stage.slab_bytes / plan.pair : plan.weights() * stage.weight_row_bytes;
-  // Up to here, all tiles that want the same weights run at the same time.
+  const int64_t readers_of_b = transposed ? tiles.weights : tiles.tokens;
+  // Up to here, all tiles that want the same part of B run at the same time.
   plan.read_once = p.m <= 1024;
-  // A long prefetch pays only if it starts early, is small in all, and memory is the one limit.
-  const bool long_prefetch =
-      shares_sm && order.m_tiles == 1 && !is_fp4(p.format) && is_sparse(device, blocks);
-  plan.prefetch = (long_prefetch ? 65536 : 16384) / step_bytes;
-  plan.lead = is_fp4(p.format) ? 0 : 32768 / step_bytes;
-  return plan.stages >= 3;
+  // Blocks that wait for the same lines stay in step, so that their later requests are merged too.
+  // With many readers, that is worth more than an early start.
+  const int prefetch_bytes = !plan.shares_sm && readers_of_b > 2      ? 0
+                             : widens_in_block(p.format, plan.tokens) ? 16 << 10
+                                                                      : 128 << 10;
+  plan.prefetch = prefetch_bytes / b_bytes_per_step;
+  plan.pace = float(b_bytes_per_step) * std::min(blocks, device.sm_count) / readers_of_b /
+              kMemoryBytesPerMicrosecond * kCyclesPerMicrosecond;
+  plan.lead = plan.shares_sm && blocks > device.sm_count ? 0 : (32 << 10) / b_bytes_per_step;
 }
 
 }  // namespace
@@ -145,14 +93,19 @@ std::optional<Estimate> best_plan(const Problem& p, const Device& device, int to
   std::optional<Estimate> best;
   for (int split = 1; split <= (p.batch_invariant ? 1 : kMaxCluster); ++split) {
     for (int pair = 1; pair <= 2; ++pair) {
-      for (int shares_sm = is_narrow(tokens); shares_sm >= 0; --shares_sm) {
-        Plan plan{tokens, turns, split, pair};
-        if (!complete(p, device, shares_sm, plan)) continue;
-        const float time = estimate(p, device, plan, shares_sm);
+      for (const bool shares_sm : {true, false}) {
+        if (shares_sm && !is_narrow(tokens)) continue;
+        Plan plan{tokens, turns, split, pair, shares_sm};
+        if (!can_run(p, plan) || !is_promising(p, device, plan) ||
+            !share_out_memory(p, device, plan)) {
+          continue;
+        }
+        const float time = estimate_microseconds(p, device, plan);
         if (!best || time < best->microseconds) best = Estimate{plan, time};
       }
     }
   }
+  if (best) schedule(p, device, best->plan);
   return best;
 }
 

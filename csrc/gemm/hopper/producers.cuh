@@ -1,11 +1,13 @@
 // The third warpgroup fills the stages. One thread of its first warp drives TMA; the other warps
-// help with what TMA cannot fetch as it is.
+// help: they prefetch, and bring what TMA cannot fetch as it is.
 #pragma once
 
 #include <cstdint>
 
 #include "csrc/common/pdl.cuh"
+#include "csrc/common/prefetch.cuh"
 #include "csrc/gemm/hopper/fp8_multipliers.cuh"
+#include "csrc/gemm/hopper/group_scales.cuh"
 #include "csrc/gemm/hopper/pipeline.cuh"
 #include "csrc/gemm/operands.cuh"
 #include "csrc/gemm/pack_weights.h"
@@ -14,11 +16,6 @@
 namespace flashinfer::gemm::hopper {
 
 constexpr int kHelperWarps = 3;
-
-// How many of the helpers bring a stage's scales as floats.
-FLASHINFER_HOST_DEVICE constexpr int scale_warps(const StageLayout& stage) {
-  return stage.floats > 32 ? 2 : stage.floats > 0;
-}
 
 // Calls `copy(offset in the stage, tensor map, box)` for the weights of a step and for their
 // scales.
@@ -30,7 +27,7 @@ __device__ __forceinline__ void for_weight_boxes(const Params& params, TileIndex
   if constexpr (kFormat == Format::kBf16Nvfp4) {
     const int tile = step * kStage.slabs, row = first.n / kPackedTileRows;
     copy(kStage.weights_offset, params.weights, Box<2>{{tile * (kPackedTileValueBytes / 8), row}});
-    copy(kStage.atoms_offset, params.weight_scales,
+    copy(kStage.packed_scales_offset(params.plan.weights()), params.weight_scales,
          Box<2>{{tile * (kPackedTileScaleBytes / 8), row}});
   } else {
     const bool plain = p.b_layout == WeightLayout::kRowMajor;
@@ -47,8 +44,52 @@ __device__ __forceinline__ void for_weight_boxes(const Params& params, TileIndex
   }
 }
 
+// Keeps memory busy from the previous kernel's last load to this one's first. That kernel may still
+// be writing B, but a prefetch is only a hint. Requests go out no faster than memory serves them,
+// since a queue of them would hold up both kernels' loads.
 template <Format kFormat, int kTokens>
-__device__ __forceinline__ void produce(const Params& params, const Share& share, Ring ring) {
+__device__ __forceinline__ void prefetch_b(const Params& params, const Share& share,
+                                           Barrier loads_begun) {
+  constexpr bool kTransposed = transposes(kFormat, kTokens);
+  const Problem& p = params.problem;
+  const TileIndex first = share.first;
+  if constexpr (kFormat == Format::kFp8Groupwise) {
+#pragma unroll 1
+    for (int step = share.first_step + threadIdx.x % 32; step < share.end_step; step += 32) {
+      if constexpr (kTransposed) {
+        prefetch_to_l2(group_scale(p.a, group_scale_row(p.a, first.m), step));
+        prefetch_to_l2(
+            group_scale(p.a, group_scale_row(p.a, min(first.m + kTokens, p.m) - 1), step));
+      } else {
+        prefetch_to_l2(group_scale(p.b, group_scale_row(p.b, first.n), step));
+      }
+    }
+  }
+  if (!elect_one()) return;
+  const int end = min(share.first_step + params.plan.prefetch, share.end_step);
+  uint32_t due = clock();
+#pragma unroll 1
+  for (int step = share.first_step; step < end && !loads_begun.has_completed(0);) {
+    if (static_cast<int32_t>(static_cast<uint32_t>(clock()) - due) < 0) {
+      __nanosleep(20);
+      continue;
+    }
+    if constexpr (kTransposed) {
+      tma_prefetch(params.tokens,
+                   Box<3>{{step * 128, first.m + share.side * params.token_rows, 0}});
+    } else {
+      for_weight_boxes<kFormat, kTokens>(
+          params, first, step,
+          [](int, const CUtensorMap& map, auto box) { tma_prefetch(map, box); });
+    }
+    due += params.plan.pace;
+    ++step;
+  }
+}
+
+template <Format kFormat, int kTokens>
+__device__ __forceinline__ void produce(const Params& params, const Share& share, Ring ring,
+                                        Barrier loads_begun) {
   constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
   const Plan& plan = params.plan;
   const uint32_t tiles = params.order.count();
@@ -58,23 +99,8 @@ __device__ __forceinline__ void produce(const Params& params, const Share& share
   const uint16_t multicast = plan.pair == 2 ? 3 << (share.rank - share.side) : 0;
   const int skipped_tokens = share.side * params.token_rows;
 
-  TileIndex first = share.origin(params, share.first_tile);
-  if (!widens_in_block(kFormat, kTokens)) prefetch_descriptor(params.tokens);
-  // This keeps memory busy from the previous kernel's last load to this one's first. That kernel
-  // may still be writing the weights, but a prefetch is only a hint.
-#pragma unroll 1
-  for (int step = share.first_step; step < min(share.first_step + plan.prefetch, share.end_step);
-       ++step) {
-    if constexpr (kTransposed) {
-      tma_prefetch(params.tokens, Box<3>{{step * 128, first.m + skipped_tokens, 0}});
-    } else {
-      for_weight_boxes<kFormat, kTokens>(
-          params, first, step,
-          [](int, const CUtensorMap& map, auto box) { tma_prefetch(map, box); });
-    }
-  }
-  pdl_wait();
-
+  TileIndex first = share.first;
+  bool has_waited = false;
   for (uint32_t tile = share.first_tile;;) {
     tile += plan.clusters;
     const int trigger_step =
@@ -82,9 +108,14 @@ __device__ __forceinline__ void produce(const Params& params, const Share& share
     const int batch = params.problem.a.batch_stride ? first.batch : 0;
 #pragma unroll 1
     for (int step = share.first_step; step < share.end_step; ++step, ring.advance()) {
-      if (step == trigger_step) pdl_trigger();
       ring.wait_until_empty();
       ring.full().arrive_and_expect(params.tma_bytes);
+      // As little as possible lies between the wait and the first load.
+      if (!has_waited) {
+        pdl_wait();
+        loads_begun.arrive();
+        has_waited = true;
+      }
       for_weight_boxes<kFormat, kTokens>(
           params, first, step, [&](int offset, const CUtensorMap& map, auto box) {
             tma_load(ring.stage() + offset, map, box, ring.full(), weights_policy);
@@ -95,6 +126,7 @@ __device__ __forceinline__ void produce(const Params& params, const Share& share
                  Box<3>{{(step * kStage.slabs + slab) * 128, first.m + skipped_tokens, batch}},
                  ring.full(), tokens_policy, multicast);
       }
+      if (step == trigger_step) pdl_trigger();
     }
     if (tile >= tiles) break;
     first = share.origin(params, tile);
@@ -103,136 +135,46 @@ __device__ __forceinline__ void produce(const Params& params, const Share& share
   for (int i = 0; plan.pair > 1 && i < plan.stages; ++i, ring.advance()) ring.wait_until_empty();
 }
 
-// Scales are fetched four steps at a time, which is one load if K is their contiguous axis. A
-// source of them has `prefetch`, `load(first of a tile, step)` and `store(floats of a stage, which
-// of the four)`.
+// Brings the MXFP8 scales of the 16 tokens of a block's only tile into the stages, as floats. Two
+// warps have a lane for each token and block of a step, and load a few steps ahead.
+constexpr int kScaleWarps = 2;
 
-// The products of both operands' groupwise scales, with any strides, which TMA could not offer. One
-// side of the tile has a scale per row, which the lanes share out; the other has one per run.
-template <int kTokens>
-class GroupwiseScales {
- public:
-  __device__ GroupwiseScales(const Problem& p, int helper)
-      : p_(p), row_(32 * helper + threadIdx.x % 32) {}
+__device__ __forceinline__ void produce_token_scales(const Params& params, const Share& share,
+                                                     Ring ring, int helper) {
+  constexpr StageLayout kStage = stage_layout(Format::kMxfp8, 16);
+  constexpr int kInFlight = 4;
+  const Problem& p = params.problem;
+  const int token = 8 * helper + threadIdx.x % 32 / 4, block = threadIdx.x % 4;
+  const int row = share.first.m + token, blocks = p.k / 32;
+  const SfLayout layout = a_scale_layout(p);
+  const uint8_t* scales =
+      static_cast<const uint8_t*>(p.a.scales) + scale_index(layout, row, block, blocks);
+  const int64_t scales_per_step = scale_index(layout, 0, 4, blocks);
+  const uint32_t slot = kStage.floats_offset + 64 * block + 4 * token_scale_slot(token);
 
-  // B's scales are as cold as its values, and there are too few to hide the latency of memory.
-  __device__ void prefetch(TileIndex first, const Share& share) const {
-    const Operand& by_run = kTransposed ? p_.a : p_.b;
+  uint32_t next[kInFlight];
+  const auto load = [&](int step) {
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      const bool exists = row < p.m && 4 * (step + i) + block < blocks;
+      next[i] = exists ? scales[(step + i) * scales_per_step] : 0;
+    }
+  };
+  pdl_wait();
+  load(share.first_step);
 #pragma unroll 1
-    for (int i = row_ + share.first_step * kRuns; i < share.end_step * kRuns; i += kWarps * 32) {
-      prefetch_to_l2(row(!kTransposed, first, i % kRuns * kRun) +
-                     i / kRuns * by_run.scale_k_stride);
-    }
-  }
-
-  __device__ void load(TileIndex first, int step) {
-    const int steps = p_.k / 128;
-    const Operand& by_row = kTransposed ? p_.b : p_.a;
-    const Operand& by_run = kTransposed ? p_.a : p_.b;
-    const int run = min(row_ % 32 / 4, kRuns - 1);
-    of_run_ = row(!kTransposed, first,
-                  run * kRun)[min(step + row_ % 4, steps - 1) * by_run.scale_k_stride];
-    const bool whole = by_row.scale_k_stride == 1 && (steps | by_row.scale_row_stride) % 4 == 0 &&
-                       reinterpret_cast<uintptr_t>(by_row.scales) % 16 == 0;
+  for (int step = share.first_step; step < share.end_step; step += kInFlight) {
+    float current[kInFlight];
 #pragma unroll
-    for (int i = 0; i < kPerLane; ++i) {
-      const float* scales = row(kTransposed, first, row_ + 64 * i);
-      if (whole) {
-        reinterpret_cast<float4&>(of_rows_[i]) = *reinterpret_cast<const float4*>(scales + step);
-      } else {
+    for (int i = 0; i < kInFlight; ++i) current[i] = ue8m0_to_float(next[i]);
+    load(step + kInFlight);
 #pragma unroll
-        for (int j = 0; j < 4; ++j)
-          of_rows_[i][j] = scales[min(step + j, steps - 1) * by_row.scale_k_stride];
-      }
-    }
-  }
-
-  __device__ void store(uint32_t floats, int which) const {
-    const int slot = kTransposed ? weight_scale_slot(row_) : token_scale_slot(row_);
-#pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
-      const float of_run = __shfl_sync(~0u, of_run_, 4 * run + which);
-#pragma unroll
-      for (int i = 0; i < kPerLane; ++i) {
-        if (kTokens > 16 || row_ < 16)
-          shared_at<float>(floats + 4 * (run * kTileWeights + 64 * i + slot)) =
-              of_run * of_rows_[i][which];
-      }
-    }
-  }
-
- private:
-  static constexpr bool kTransposed = transposes(Format::kFp8Groupwise, kTokens);
-  static constexpr int kRun = uniform_scale_run(kTokens), kRuns = kTransposed ? kTokens / kRun : 1;
-  static constexpr int kPerLane = kTransposed ? 2 : 1;
-  static constexpr int kWarps = scale_warps(stage_layout(Format::kFp8Groupwise, kTokens));
-
-  __device__ const float* row(bool of_weights, TileIndex first, int offset) const {
-    const Operand& operand = of_weights ? p_.b : p_.a;
-    const int index =
-        of_weights ? min(first.n + offset, p_.n - 1) : min(first.m + offset, p_.m - 1);
-    return static_cast<const float*>(operand.scales) +
-           (index >> operand.scale_rows_log2) * operand.scale_row_stride;
-  }
-
-  const Problem& p_;
-  int row_;
-  float of_run_;
-  alignas(16) float of_rows_[kPerLane][4];
-};
-
-// The MXFP8 scales of 16 tokens, one lane for each token and block of a step.
-class Mxfp8TokenScales {
- public:
-  __device__ Mxfp8TokenScales(const Problem& p, int helper)
-      : p_(p), token_(8 * helper + threadIdx.x % 32 / 4), block_(threadIdx.x % 4) {}
-
-  __device__ void prefetch(TileIndex, const Share&) const {}
-
-  __device__ void load(TileIndex first, int step) {
-    const int row = first.m + token_, blocks = p_.k / 32;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int block = 4 * (step + i) + block_;
-      const int64_t index = scale_index(a_scale_layout(p_), row, block, blocks);
-      codes_[i] =
-          row < p_.m && block < blocks ? static_cast<const uint8_t*>(p_.a.scales)[index] : 0;
-    }
-  }
-
-  __device__ void store(uint32_t floats, int which) const {
-    shared_at<float>(floats + 64 * block_ + 4 * token_scale_slot(token_)) =
-        ue8m0_to_float(codes_[which]);
-  }
-
- private:
-  const Problem& p_;
-  int token_, block_;
-  uint32_t codes_[4];
-};
-
-template <class Scales>
-__device__ __forceinline__ void produce_scales(const Params& params, const Share& share, Ring ring,
-                                               Scales scales, int floats_offset) {
-#pragma unroll 1
-  for (uint32_t tile = share.first_tile; tile < params.order.count();
-       tile += params.plan.clusters) {
-    const TileIndex first = share.origin(params, tile);
-    scales.prefetch(first, share);
-    pdl_wait();
-    scales.load(first, share.first_step & ~3);
-#pragma unroll 1
-    for (int step = share.first_step & ~3; step < share.end_step; step += 4) {
-      const Scales current = scales;
-      if (step + 4 < share.end_step) scales.load(first, step + 4);
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        if (step + i < share.first_step || step + i >= share.end_step) continue;
-        ring.wait_until_empty();
-        current.store(ring.stage() + floats_offset, i);
-        ring.full().arrive();
-        ring.advance();
-      }
+    for (int i = 0; i < kInFlight; ++i) {
+      if (step + i == share.end_step) return;
+      ring.wait_until_empty();
+      shared_at<float>(ring.stage() + slot) = current[i];
+      ring.full().arrive();
+      ring.advance();
     }
   }
 }
@@ -243,10 +185,10 @@ template <Format kFormat, class Element>
 __device__ __forceinline__ void produce_tokens(const Params& params, const Share& share, Ring ring,
                                                int turn) {
   constexpr StageLayout kStage = stage_layout(kFormat, 16);
-  constexpr int kInFlight = 2;
+  constexpr int kInFlight = 3;
   const Problem& p = params.problem;
   const uint32_t row = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
-  const uint32_t first = share.origin(params, share.first_tile).m, rows = p.m - first;
+  const uint32_t first = share.first.m, rows = p.m - first;
   const uint32_t end = share.end_step * kStage.slabs;
 
   const SfLayout layout = a_scale_layout(p);

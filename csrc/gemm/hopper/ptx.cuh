@@ -37,8 +37,13 @@ __device__ __forceinline__ uint32_t in_block(uint32_t address, uint32_t rank) {
   return address;
 }
 
-__device__ __forceinline__ void sync_cluster() {
-  asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait.acquire;" ::: "memory");
+__device__ __forceinline__ void arrive_in_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
+// Waits until every thread of the cluster has arrived or ended.
+__device__ __forceinline__ void wait_for_cluster() {
+  asm volatile("barrier.cluster.wait.acquire;" ::: "memory");
 }
 
 __device__ __forceinline__ void sync_threads(int barrier_id, int threads) {
@@ -80,6 +85,20 @@ struct Barrier {
                  : "memory");
   }
 
+  __device__ uint32_t has_completed(uint32_t parity) const {
+    uint32_t completed;
+    asm volatile(
+        "{\n"
+        ".reg .pred done;\n"
+        "mbarrier.test_wait.parity.shared::cta.b64 done, [%1], %2;\n"
+        "selp.b32 %0, 1, 0, done;\n"
+        "}"
+        : "=r"(completed)
+        : "r"(address), "r"(parity)
+        : "memory");
+    return completed;
+  }
+
   __device__ void wait(uint32_t parity) const {
     asm volatile(
         "{\n"
@@ -94,11 +113,11 @@ struct Barrier {
 };
 
 // Writes four floats to another block and counts their bytes on a barrier there.
-__device__ __forceinline__ void send(uint32_t address, const float* values, Barrier arrived) {
+__device__ __forceinline__ void send_floats(uint32_t address, float4 values, Barrier arrived) {
   asm volatile(
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, "
       "[%1];" ::"r"(address),
-      "r"(arrived.address), "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3])
+      "r"(arrived.address), "f"(values.x), "f"(values.y), "f"(values.z), "f"(values.w)
       : "memory");
 }
 
@@ -131,13 +150,14 @@ __device__ __forceinline__ void tma_prefetch(const CUtensorMap& map, Box<5> box)
                "r"(box.at[0]), "r"(box.at[1]), "r"(box.at[2]), "r"(box.at[3]), "r"(box.at[4]));
 }
 
-// Data that is read once should be the first to leave L2.
+// Data that is read once should be the first to leave L2. The rest gets no priority at all: with
+// `evict_normal`, requests of several SMs for one line are not merged on their way to L2.
 __device__ __forceinline__ uint64_t l2_policy(bool read_once) {
   uint64_t policy;
   if (read_once) {
     asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   } else {
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+    asm("createpolicy.fractional.L2::evict_unchanged.b64 %0, 1.0;" : "=l"(policy));
   }
   return policy;
 }
@@ -213,9 +233,16 @@ __device__ __forceinline__ void store_matrices(uint32_t address, const uint32_t 
   }
 }
 
-__device__ __forceinline__ uint32_t transposed(uint32_t matrix) {
-  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(matrix));
-  return matrix;
+// Without a branch, which would keep the compiler from overlapping the work for several of these.
+__device__ __forceinline__ void store_global_if(bool wanted, void* address, uint32_t first,
+                                                uint32_t second) {
+  asm volatile(
+      "{\n"
+      ".reg .pred wanted;\n"
+      "setp.ne.b32 wanted, %0, 0;\n"
+      "@wanted st.global.v2.b32 [%1], {%2, %3};\n"
+      "}" ::"r"(int{wanted}),
+      "l"(address), "r"(first), "r"(second));
 }
 
 template <int kRegisters>

@@ -134,6 +134,14 @@ int describe_tokens(Encoder& encode, const StageLayout& stage, Params& params, v
   return stage.slabs * plan.pair * params.token_rows * 128;
 }
 
+// Consecutive blocks tend to get neighbouring SMs, whose requests for the same lines are merged. So
+// while A is small, they have the same part of B, whichever side of the tile that is.
+TileOrder order_of_tiles(const Problem& p, const Plan& plan) {
+  const Tiling tiles = tiling(p, plan);
+  const bool weights_first = transposes(p.format, plan.tokens) && plan.read_once;
+  return TileOrder(tiles.tokens, tiles.weights, p.batch, weights_first ? 1 : 2048 / plan.tokens);
+}
+
 }  // namespace
 
 cudaError_t run(const Problem& problem, const Device& device, const Plan& plan,
@@ -148,9 +156,13 @@ cudaError_t run(const Problem& problem, const Device& device, const Plan& plan,
     std::swap(p.m, p.n);
   }
   params.plan = plan;
-  params.order = tile_order(problem, plan);
+  params.order = order_of_tiles(problem, plan);
+  params.steps_per_part = ceil_div(p.k, stage.k) / plan.split;
+  params.longer_parts = ceil_div(p.k, stage.k) % plan.split;
   params.stage_bytes = stage.bytes(plan.weights());
-  params.barriers_offset = plan.stages * params.stage_bytes + epilogue_bytes(plan);
+  params.squares_per_block = Divisor(squares_per_block(plan));
+  params.inbox_offset = plan.inbox_overlays_stages ? 0 : plan.stages * params.stage_bytes;
+  params.barriers_offset = plan.stages * params.stage_bytes + epilogue_bytes(format, plan);
 
   const bool any_m = !transposed && !widens_in_block(format, plan.tokens);
   const bool any_n = transposed || format == Format::kFp8 || format == Format::kBf16Nvfp4;
@@ -161,8 +173,9 @@ cudaError_t run(const Problem& problem, const Device& device, const Plan& plan,
   params.tma_bytes = describe_tokens(encode, stage, params, context.workspace) +
                      (format == Format::kBf16Nvfp4 ? describe_packed_weights(encode, stage, params)
                                                    : describe_weights(encode, stage, params));
-  if (plan.tma_store) {
-    const int width = transposed ? 32 : 64, height = transposed ? 64 : plan.tokens;
+  if (plan.stores_by_tma()) {
+    const int width = transposed ? transposed_box_width(plan.tokens) : 64;
+    const int height = transposed ? 64 : buffered_tokens(format, plan.tokens);
     encode(&params.out, p.out, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2 * width,
            {{problem.n, 0, width},
             {problem.m, 2 * p.out_row_stride, height},
@@ -174,7 +187,8 @@ cudaError_t run(const Problem& problem, const Device& device, const Plan& plan,
   if (widens_first(format, plan.tokens)) {
     if (const cudaError_t status = launch_widen_tokens(p, context)) return status;
   }
-  return launch_block_scaled(params, context);
+  const bool mx = format == Format::kMxfp8 || format == Format::kMxfp4;
+  return mx ? launch_mx(params, context) : launch_nvfp4(params, context);
 }
 
 }  // namespace flashinfer::gemm::hopper

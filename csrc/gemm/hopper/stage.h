@@ -37,21 +37,16 @@ FLASHINFER_HOST_DEVICE constexpr bool widens_first(Format format, int tokens) {
 }
 
 // A thread has sums of a quarter of the tokens but of only two weights, so a scale per token is
-// dear. Wide groupwise tiles therefore compute the transpose: A plays the weights and B the tokens.
+// dear. Larger groupwise tiles therefore compute the transpose: A plays weights and B tokens.
 FLASHINFER_HOST_DEVICE constexpr bool transposes(Format format, int tokens) {
-  return format == Format::kFp8Groupwise && !is_narrow(tokens);
+  return format == Format::kFp8Groupwise && tokens >= 64;
 }
 
-// The most tokens of a transposed tile that are sure to lie within one group of 128.
-FLASHINFER_HOST_DEVICE constexpr int uniform_scale_run(int tokens) {
-  return tokens % 128 == 0 ? 128 : tokens % 64 == 0 ? 64 : 32;
-}
-
-// Four scales for each of 128 weights, in the 128x4 layout or packed.
+// Four scales for each of 128 weights, in the 128x4 layout.
 constexpr int kScaleAtomBytes = 512;
 
-// A stage holds tokens, atoms of weight scales, scales as floats, and weights, in that order. Its
-// unit along K is the slab: what 128 bytes of a token hold.
+// A stage holds tokens, atoms of weight scales, token scales as floats, weights, and the scales of
+// packed weights, in that order. Its unit along K is the slab: what 128 bytes of a token hold.
 struct StageLayout {
   int slabs;
   int k;
@@ -62,9 +57,14 @@ struct StageLayout {
   int floats_offset;
   int weight_row_bytes;
   int weights_offset;
+  int packed_scale_row_bytes;
+
+  FLASHINFER_HOST_DEVICE constexpr int packed_scales_offset(int weights) const {
+    return weights_offset + weights * weight_row_bytes;
+  }
 
   FLASHINFER_HOST_DEVICE constexpr int bytes(int weights) const {
-    return weights_offset + weights * weight_row_bytes;
+    return round_up(packed_scales_offset(weights) + weights * packed_scale_row_bytes, 1024);
   }
 };
 
@@ -76,18 +76,15 @@ FLASHINFER_HOST_DEVICE constexpr StageLayout stage_layout(Format format, int tok
   s.slab_bytes = tokens * 128;
   if (format == Format::kMxfp8 || format == Format::kMxfp4) {
     s.atoms = ceil_div(s.k, 128);
-  } else if (is_fp4(format)) {
+  } else if (format == Format::kNvfp4) {
     s.atoms = s.k / 64;
   }
   s.atoms_offset = s.slabs * s.slab_bytes;
-  if (transposes(format, tokens)) {
-    s.floats = tokens / uniform_scale_run(tokens) * kTileWeights;
-  } else if (fp8 && format != Format::kFp8) {
-    s.floats = format == Format::kMxfp8 ? 4 * tokens : tokens;
-  }
+  s.floats = fp8 && format == Format::kMxfp8 ? 4 * tokens : 0;
   s.floats_offset = s.atoms_offset + s.atoms * kScaleAtomBytes;
   s.weight_row_bytes = is_fp4(format) ? s.k / 2 : s.k;
   s.weights_offset = round_up(s.floats_offset + 4 * s.floats, 1024);
+  s.packed_scale_row_bytes = format == Format::kBf16Nvfp4 ? s.k / 16 : 0;
   return s;
 }
 

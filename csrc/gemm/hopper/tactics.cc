@@ -19,6 +19,7 @@ struct Tile {
 
 constexpr Tile kTiles[] = {
     {"hopper_64x16", 16, 2},    {"hopper_64x32", 32, 2},    {"hopper_64x64", 64, 2},
+    {"hopper_64x96", 96, 2},    {"hopper_64x128", 128, 2},  {"hopper_64x192", 192, 2},
     {"hopper_128x16", 16, 1},   {"hopper_128x32", 32, 1},   {"hopper_128x64", 64, 1},
     {"hopper_128x96", 96, 1},   {"hopper_128x128", 128, 1}, {"hopper_128x160", 160, 1},
     {"hopper_128x192", 192, 1}, {"hopper_128x256", 256, 1},
@@ -33,8 +34,14 @@ bool is_addressable(const Problem& p) {
 
 // The groupwise kernels take one scale of B for 128 rows, and transposed they know only alpha.
 bool has_supported_scales(const Problem& p) {
+  const auto is_compact = [&](const Operand& operand, int rows) {
+    return (rows >> operand.scale_rows_log2) * operand.scale_row_stride +
+               p.k / 128 * operand.scale_k_stride <=
+           UINT32_MAX;
+  };
   return p.format != Format::kFp8Groupwise ||
-         (p.b.scale_rows_log2 == 7 && !p.bias && !p.alpha_per_row);
+         (p.b.scale_rows_log2 == 7 && !p.bias && !p.alpha_per_row && is_compact(p.a, p.m) &&
+          is_compact(p.b, p.n));
 }
 
 // Planning would double the time of a launch, so each thread keeps its recent plans.

@@ -13,7 +13,8 @@ __device__ __forceinline__ uint64_t tile_descriptor(uint32_t address) {
   return kSwizzle128 | kStrideOfEightRows | (address & 0x3FFFF) >> 4;
 }
 
-// What to add to a descriptor to move on by one instruction's 32 bytes of K.
+// What to add to a descriptor to move on by some bytes, and by one instruction's 32 bytes of K.
+__device__ constexpr uint64_t descriptor_offset(uint32_t bytes) { return bytes >> 4; }
 constexpr uint64_t kDescriptorStep = 32 >> 4;
 
 // Keeps the compiler from moving uses of these registers across the asynchronous instructions.

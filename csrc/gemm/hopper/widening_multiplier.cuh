@@ -1,10 +1,10 @@
-// The multiplier (see gemm.cuh) for weights that pass through registers, where they are widened to
-// 16 bits, and its readers for each format.
+// The multiplier for weights that pass through registers, where they are widened to 16 bits, and
+// its readers for each format.
 #pragma once
 
 #include <cstdint>
 
-#include "csrc/gemm/hopper/pipeline.cuh"
+#include "csrc/gemm/hopper/multiplier.cuh"
 #include "csrc/gemm/hopper/wgmma.cuh"
 #include "csrc/gemm/pack_weights.h"
 #include "csrc/gemm/widen.cuh"
@@ -24,10 +24,11 @@ class PackedWeights {
     uint2 scales;
   };
 
-  __device__ PackedWeights(const Problem&, Seat seat, int) {
+  __device__ PackedWeights(const Params& params, Seat seat, int) {
     const int tile = seat.slice * kStage.slabs, lane = threadIdx.x % 32;
     values_ = kStage.weights_offset + tile * kPackedTileValueBytes + lane * 16;
-    scales_ = kStage.atoms_offset + tile * kPackedTileScaleBytes + lane / 4 * 8;
+    scales_ = stage_layout(kFormat, kTokens).packed_scales_offset(params.plan.weights()) +
+              tile * kPackedTileScaleBytes + lane / 4 * 8;
   }
 
   __device__ Raw load(uint32_t stage, int, int slab) const {
@@ -59,13 +60,13 @@ class BlockScaledWeights {
     uint32_t scales[2];
   };
 
-  __device__ BlockScaledWeights(const Problem& p, Seat seat, int first_weight)
-      : limit_(p.k - threadIdx.x % 4 * 16) {
+  __device__ BlockScaledWeights(const Params& params, Seat seat, int first_weight)
+      : limit_(params.problem.k - threadIdx.x % 4 * 16) {
     values_ = swizzled<kRowBytes>(seat.upper_weight(), threadIdx.x % 4 * kUnitBytes);
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       scales_[i] = kStage.atoms_offset +
-                   place_in_atom(p, first_weight + seat.upper_weight() + 8 * i) +
+                   place_in_atom(params.problem, first_weight + seat.upper_weight() + 8 * i) +
                    threadIdx.x % 4 * 16 / Element::kBlock;
     }
   }
@@ -81,7 +82,7 @@ class BlockScaledWeights {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       raw.units[i] = shared_at<Unit<Element>>(values + i * 8 * kRowBytes);
-      raw.scales[i] = within_k ? shared_at<uint8_t>(stage + scales_[i] + scale) : 0;
+      raw.scales[i] = shared_at<uint8_t>(stage + scales_[i] + scale) & (within_k ? 0xFF : 0);
     }
     return raw;
   }
@@ -103,27 +104,22 @@ class BlockScaledWeights {
 };
 
 // One slab is widened while the tensor cores work on the one before.
-template <class Weights, int kTokenCount>
-class WideningMultiplier {
+template <class Weights, int kTokens>
+class WideningMultiplier : public BasicMultiplier<Weights::kFormat, kTokens> {
  public:
   using Element = typename Weights::Element;
-  static constexpr Format kFormat = Weights::kFormat;
-  static constexpr int kTokens = kTokenCount;
   static constexpr float kGain = Weights::kGain;
-  static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
-  // With two slabs, two sets of fragments can go on alternating from one stage to the next.
-  static constexpr bool kLags = kStage.slabs == 2;
+  static constexpr StageLayout kStage = stage_layout(Weights::kFormat, kTokens);
+  // Two sets of fragments can go on alternating from one stage to the next. That holds a stage for
+  // longer, which the smallest tile, with its few large stages, cannot afford.
+  static constexpr bool kLags = kStage.slabs <= 2;
 
-  __device__ WideningMultiplier(const Problem& p, Seat seat, int first_weight)
-      : weights_(p, seat, first_weight) {}
+  __device__ WideningMultiplier(const Params& params, Seat seat, int first_weight)
+      : weights_(params, seat, first_weight) {}
 
-  template <class Loop>
-  __device__ __forceinline__ void specialise(Loop loop) const {
-    loop(0);
-  }
-
-  __device__ __forceinline__ void accumulate(int, uint32_t stage, int step,
-                                             float (&sums)[kTokens / 2], Release release) {
+  __device__ __forceinline__ void accumulate(int, Reader& reader, int step,
+                                             float (&sums)[kTokens / 2]) {
+    const uint32_t stage = reader.acquire();
     typename Weights::Raw raw[kStage.slabs];
     raw[0] = weights_.load(stage, step, 0);
 #pragma unroll
@@ -131,7 +127,7 @@ class WideningMultiplier {
       if (slab + 1 < kStage.slabs) raw[slab + 1] = weights_.load(stage, step, slab + 1);
       uint32_t fragments[4][4];
       Weights::widen(raw[slab], fragments);
-      const uint64_t tokens = tile_descriptor(stage + slab * kStage.slab_bytes);
+      const uint64_t tokens = tile_descriptor(stage) + descriptor_offset(slab * kStage.slab_bytes);
       pin(fragments);
       wgmma_begin();
 #pragma unroll
@@ -145,12 +141,17 @@ class WideningMultiplier {
       } else {
         wgmma_wait<0>();
       }
-      if (slab == (kLags ? 0 : kStage.slabs - 1)) release.stage();
+      if (kLags && slab == 0) reader.release_previous();
     }
+    if (!kLags) reader.release();
   }
 
  private:
   Weights weights_;
 };
+
+template <Format kFormat, class Element, int kTokens>
+using BlockScaledMultiplier =
+    WideningMultiplier<BlockScaledWeights<kFormat, Element, kTokens>, kTokens>;
 
 }  // namespace flashinfer::gemm::hopper

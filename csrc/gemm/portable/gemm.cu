@@ -203,9 +203,10 @@ cudaError_t run_format(const Problem& p, const Plan& plan, const LaunchContext& 
     if (plan.warp_tile != kTile) return run_format<Format, kTile + 1>(p, plan, context);
     constexpr int kWeights = kWarpTiles[kTile].weights, kTokens = kWarpTiles[kTile].tokens;
     const uint32_t rows = Format::kStridedRows ? round_up(uint32_t(p.n), 128u) : p.n;
-    const TileOrder order{ceil_div(uint32_t(p.m), uint32_t(kTokens * plan.m_warps)),
-                          ceil_div(rows, uint32_t(kWeights * plan.n_warps)), uint32_t(p.batch), 8};
-    if (order.count() > INT32_MAX) return cudaErrorInvalidConfiguration;
+    const int64_t m_tiles = ceil_div(uint32_t(p.m), uint32_t(kTokens * plan.m_warps));
+    const int64_t n_tiles = ceil_div(rows, uint32_t(kWeights * plan.n_warps));
+    if (m_tiles * n_tiles * p.batch > INT32_MAX) return cudaErrorInvalidConfiguration;
+    const TileOrder order(m_tiles, n_tiles, p.batch, 8);
     const int warps = plan.k_warps * plan.m_warps * plan.n_warps;
     const LaunchConfig config{
         dim3(order.count()), dim3(32 * plan.k_warps, plan.m_warps, plan.n_warps),

@@ -36,9 +36,7 @@ __global__ void __launch_bounds__(32 * kWarps)
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const uint32_t pair = (half ? codes.y : codes.x) >> lane % 4 * 8 ^ signs;
-      const int slot = 2 * half + lower;
-      words[fragment] |=
-          PackedNvfp4::encode_value(pair, slot) | PackedNvfp4::encode_value(pair >> 4, slot) << 16;
+      words[fragment] |= PackedNvfp4::encode_pair(pair, 2 * half + lower);
     }
   }
   packed_values[tile * 32 + lane] = {words[0], words[1], words[2], words[3]};

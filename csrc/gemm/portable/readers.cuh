@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "csrc/common/prefetch.cuh"
 #include "csrc/common/scale_layout.h"
 #include "csrc/gemm/operands.cuh"
 #include "csrc/gemm/pack_weights.h"

@@ -1,0 +1,108 @@
+// Brings the scales of groupwise FP8 from global memory straight to the consumers' registers.
+#pragma once
+
+#include <cstdint>
+#include <numeric>
+
+#include "csrc/gemm/hopper/pipeline.cuh"
+
+namespace flashinfer::gemm::hopper {
+
+// The Hopper tactics take only scales whose indices fit in 32 bits.
+__device__ __forceinline__ uint32_t group_scale_row(const Operand& operand, int row) {
+  return (row >> operand.scale_rows_log2) * static_cast<uint32_t>(operand.scale_row_stride);
+}
+
+__device__ __forceinline__ const float* group_scale(const Operand& operand, uint32_t row_index,
+                                                    int step) {
+  return static_cast<const float*>(operand.scales) +
+         (row_index + step * static_cast<uint32_t>(operand.scale_k_stride));
+}
+
+// One side of a tile has a scale per row, and a thread has sums for kRows of those. The other side
+// lies in kGroups groups of 128. Lanes that need the same scales each load them for another step,
+// well ahead and with any strides, and then pass the products round.
+template <int kTokens>
+class GroupScales {
+ public:
+  static constexpr bool kTransposed = transposes(Format::kFp8Groupwise, kTokens);
+  static constexpr int kRows = kTransposed ? 2 : kTokens / 4;
+  static constexpr int kGroups = kTransposed && 128 % kTokens ? 2 : 1;
+
+  __device__ GroupScales(const Params& params, Seat seat) : params_(params), seat_(seat) {}
+
+  __device__ __forceinline__ void move_to(TileIndex first) {
+    const Problem& p = params_.problem;
+    const auto of_weight = [&](int i) { return group_scale_row(p.b, min(first.n + i, p.n - 1)); };
+    const auto of_token = [&](int i) { return group_scale_row(p.a, min(first.m + i, p.m - 1)); };
+#pragma unroll
+    for (int i = 0; i < kGroups; ++i) groups_[i] = kTransposed ? of_token(128 * i) : of_weight(0);
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      rows_[i] = kTransposed ? of_weight(seat_.upper_weight() + 8 * i)
+                             : of_token(i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2);
+      asm volatile("" : "+r"(rows_[i]));
+    }
+    first_token_ = first.m;
+  }
+
+  // Starts loading the scales of `step` and the next few.
+  __device__ __forceinline__ void load(int step) {
+    const Problem& p = params_.problem;
+    const int lane = threadIdx.x % 32;
+    step = min(step + (kTransposed ? lane % 4 : lane / 4) * params_.plan.turns, (p.k >> 7) - 1);
+    const Operand& by_group = kTransposed ? p.a : p.b;
+    const Operand& by_row = kTransposed ? p.b : p.a;
+#pragma unroll
+    for (int i = 0; i < kGroups; ++i) of_groups_[i] = *group_scale(by_group, groups_[i], step);
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) of_rows_[i] = *group_scale(by_row, rows_[i], step);
+  }
+
+  // Makes the scales that were loaded last the current ones, at their first step.
+  __device__ __forceinline__ void refill(int step) {
+    holder_ = 0;
+#pragma unroll
+    for (int i = 0; i < kGroups * kRows; ++i) {
+      products_[i / kRows][i % kRows] = of_groups_[i / kRows] * of_rows_[i % kRows];
+    }
+    load(step + kHolders * params_.plan.turns);
+  }
+
+  __device__ __forceinline__ void leave(int step) {
+    if (++holder_ == kHolders) refill(step + params_.plan.turns);
+  }
+
+  __device__ __forceinline__ void get(float (&products)[kGroups][kRows]) const {
+    const int lane = kTransposed ? holder_ : 4 * holder_ + threadIdx.x % 4;
+#pragma unroll
+    for (int i = 0; i < kGroups * kRows; ++i) {
+      products[i / kRows][i % kRows] =
+          __shfl_sync(~0u, products_[i / kRows][i % kRows], lane, kTransposed ? 4 : 32);
+    }
+  }
+
+  static __device__ constexpr int row_of(int sum) {
+    return kTransposed ? sum / 2 % 2 : sum / 4 * 2 + sum % 2;
+  }
+
+  // Tiles start at multiples of kTokens, so the group changes only at multiples of kRun.
+  __device__ __forceinline__ bool in_second_group(int token) const {
+    constexpr int kRun = std::gcd(kTokens, 128);
+    return kGroups > 1 && token >= kRun &&
+           (token >= 128 || (first_token_ & (128 - kRun)) + token / kRun * kRun >= 128);
+  }
+
+ private:
+  static constexpr int kHolders = kTransposed ? 4 : 8;
+
+  const Params& params_;
+  Seat seat_;
+  int first_token_;
+  uint32_t groups_[kGroups], rows_[kRows];  // the indices of their first scales
+  uint32_t holder_;                         // of the current step's products
+  float products_[kGroups][kRows];
+  float of_groups_[kGroups], of_rows_[kRows];
+};
+
+}  // namespace flashinfer::gemm::hopper

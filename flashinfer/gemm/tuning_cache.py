@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import shutil
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,8 +40,8 @@ def _parse(document: Any) -> Results:
     }
 
 
-def load(path: Path) -> Results:
-    """Returns the results in a file: none if it is absent, none and a warning if it is unusable."""
+def _read(path: Path) -> Results | None:
+    """Warns and returns None if the file is there but unusable."""
     try:
         return _parse(json.loads(path.read_bytes()))
     except FileNotFoundError:
@@ -49,9 +50,14 @@ def load(path: Path) -> Results:
         warnings.warn(
             f"the tuning cache {path} is ignored: {type(error).__name__}: {error}",
             RuntimeWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
-        return {}
+        return None
+
+
+def load(path: Path) -> Results:
+    """Returns the results in a file: none if it is absent, none and a warning if it is unusable."""
+    return _read(path) or {}
 
 
 def save(path: Path, results: Results) -> None:
@@ -60,7 +66,11 @@ def save(path: Path, results: Results) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.with_name(f"{path.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        merged = load(path)
+        merged = _read(path)
+        if merged is None:
+            # It may be a newer format, or another file altogether.
+            shutil.copyfile(path, path.with_name(f"{path.name}.ignored"))
+            merged = {}
         merge(merged, results)
         entries = [{**target._asdict(), "problems": merged[target]} for target in sorted(merged)]
         partial = path.with_name(f"{path.name}.partial")

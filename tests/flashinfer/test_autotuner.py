@@ -150,6 +150,7 @@ def test_a_corrupt_cache_is_ignored_and_replaced(host, cache, damage):
     with pytest.warns(RuntimeWarning, match="is ignored"), autotune(cache=cache):
         multiply()
     assert cache.read_text() == good
+    assert cache.with_name(f"{cache.name}.ignored").read_text() == damage(good)
 
 
 def test_a_cached_tactic_passes_the_same_filter(host, cache):

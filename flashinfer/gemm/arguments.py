@@ -10,6 +10,7 @@ from cuda_rules import arch
 from flashinfer.gemm import call
 from flashinfer.gemm.modules import PORTABLE
 from flashinfer.jit import spec
+from flashinfer.quantization.arguments import check_tensor
 from flashinfer.utils import BackendSupportedError
 
 P = ParamSpec("P")
@@ -58,8 +59,7 @@ def unknown_backend(backend: object, backends: Collection[str]) -> BackendSuppor
 
 def shape_of(name: str, tensor: Tensor, rank: int) -> torch.Size:
     """Returns the shape of a tensor that must have ``rank`` dimensions."""
-    if not isinstance(tensor, Tensor):
-        raise ValueError(f"{name} must be a tensor, not {type(tensor).__name__}")
+    check_tensor(name, tensor)
     shape = tensor.shape
     if len(shape) != rank:
         raise ValueError(f"{name} must have {rank} dimensions, not {len(shape)}")
@@ -86,8 +86,7 @@ def output(a: Tensor, b: Tensor, out: Tensor | None, dtype: torch.dtype, options
         if dtype not in _OUT_DTYPES:
             raise ValueError(f"{dtype_name} must be torch.bfloat16 or torch.float16, not {dtype!r}")
         return a.new_empty(shape, dtype=dtype)
-    if not isinstance(out, Tensor):
-        raise ValueError(f"out must be a tensor, not {type(out).__name__}")
+    check_tensor("out", out)
     if out.dtype != dtype:
         raise ValueError(f"out is {out.dtype} but {dtype_name} is {dtype!r}")
     return out

@@ -10,6 +10,7 @@ from flashinfer.gemm import call
 from flashinfer.gemm.call import Call
 from flashinfer.gemm.weights import prepare_bf16_fp4_weights, prepare_low_latency_gemm_weights
 from flashinfer.quantization import shuffle_matrix_a
+from flashinfer.quantization.dequantization import E2M1_MAGNITUDES
 from flashinfer.utils import round_up
 
 # M, N and K all end inside a tile, and K goes round the deepest pipeline.
@@ -18,8 +19,6 @@ _N, _K = 384, 2176
 
 # Two correct kernels can differ by one step of bf16, which is at most 2^-7 of the largest value.
 _TOLERANCE = 0.01
-
-_E2M1 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class _Maker:
             decoded = values.double()
         else:
             values = self.codes(0, 256, rows, _K // 2)
-            table = torch.tensor(_E2M1, dtype=torch.float64, device="cpu")
+            table = torch.tensor(E2M1_MAGNITUDES, dtype=torch.float64, device="cpu")
             nibbles = torch.stack((values & 15, values >> 4), -1).flatten(1)
             decoded = torch.cat((table, -table))[nibbles.int()]
         if operator == call.MM_NVFP4:

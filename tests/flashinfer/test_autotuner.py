@@ -101,6 +101,7 @@ def test_nothing_is_timed_when_skipped_or_switched_off(host, timed_rows):
         {"tuning_buckets": (0, 4)},
         {"cuda_graph_profile_replays": 0},
         {"tie_tolerance": 1},
+        {"cache": "."},
     ],
 )
 def test_bad_options_are_named(options):
@@ -149,6 +150,7 @@ def test_a_corrupt_cache_is_ignored_and_replaced(host, cache, damage):
     with pytest.warns(RuntimeWarning, match="is ignored"), autotune(cache=cache):
         multiply()
     assert cache.read_text() == good
+    assert cache.with_name(f"{cache.name}.ignored").read_text() == damage(good)
 
 
 def test_a_cached_tactic_passes_the_same_filter(host, cache):

@@ -19,8 +19,16 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("file", type=Path, help="a .so or .whl file")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     parser.add_argument(
-        "--copy-to", type=Path, help="print only findings; if none, copy the file here"
+        "--copy-to", type=Path, help="print only refusals; if none, copy the file here"
     )
+    parser.add_argument(
+        "--report-only",
+        action="append",
+        default=[],
+        choices=checks.REPORTABLE,
+        help="a check whose findings do not refuse the file",
+    )
+    parser.add_argument("--report", type=Path, help="write those findings here")
     claims = parser.add_argument_group("claims to check")
     claims.add_argument("--cpu", choices=["x86_64", "aarch64"], help="by default a wheel's tag")
     claims.add_argument(
@@ -72,11 +80,14 @@ def main(arguments: list[str] | None = None) -> int:
         print(json.dumps(report.as_json(libraries, findings), indent=2))
     elif not args.copy_to:
         print(report.as_table(libraries))
-    for finding in findings:
+    refusals = [each for each in findings if each.check not in args.report_only]
+    for finding in refusals if args.copy_to else findings:
         print(finding, file=sys.stderr)
-    if args.copy_to and not findings:
+    if args.report:
+        args.report.write_text("".join(f"{each}\n" for each in findings if each not in refusals))
+    if args.copy_to and not refusals:
         shutil.copyfile(path, args.copy_to)
-    return 1 if findings else 0
+    return 1 if refusals else 0
 
 
 if __name__ == "__main__":

@@ -12,12 +12,16 @@ from cuda_rules.audit.errors import Finding
 from cuda_rules.audit.kernels import Kernel
 from cuda_rules.audit.library import Library
 
+# Faults of the sources, which whoever builds another's code may only want reported.
+REPORTABLE = ("build-path", "empty-kernel", "pdl-wait", "undefined-symbol")
+
 # What manylinux_2_28 allows, and the two libraries that PyTorch and tvm-ffi load before a module.
 _NEWEST = {"GLIBC": (2, 28), "GLIBCXX": (3, 4, 24), "CXXABI": (1, 3, 11), "GCC": (7, 0, 0)}
 _LIBRARIES = re.compile(
     r"(ld-linux-[\w-]+|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cudart|tvm_ffi))\.so(\.\d+)?"
 )
 _UNVERSIONED = re.compile(r"TVMFFI\w+")
+_DRIVER, _DRIVER_FUNCTION = "libcuda.so.1", re.compile(r"cu[A-Z]\w+")
 
 # Only through these can a launch carry the PDL attribute.
 _PDL_LAUNCH = re.compile(r"cu(da)?LaunchKernelEx")
@@ -82,6 +86,11 @@ def _kernels(library: Library, expected: Expected) -> _Problems:
     )
     for image, names in _by_image(kernel for kernel in loadable if kernel.empty):
         yield "empty-kernel", f"in {image} the body was compiled away from {_some(names)}"
+    for image, names in _by_image(k for k in kernels if k.name in library.unregistered):
+        yield (
+            "unregistered-kernel",
+            f"the host code follows another image than {image}, and does not know {_some(names)}",
+        )
     if expected.pdl and any(map(_PDL_LAUNCH.match, library.undefined)):
         for image, names in _by_image(
             k for k in kernels if k.image.arch.gpu >= _FIRST_PDL_GPU and not k.waits
@@ -110,8 +119,10 @@ def _host(library: Library, expected: Expected) -> _Problems:
         name
         for name, versioned in library.undefined.items()
         if not (versioned or _UNVERSIONED.fullmatch(name))
+        and not (_DRIVER in library.needed and _DRIVER_FUNCTION.fullmatch(name))
     ]
-    if unresolved and not expected.libraries:  # Those may define them, and are not at hand.
+    # Other allowed libraries may define them, and are not at hand.
+    if unresolved and set(expected.libraries) <= {_DRIVER}:
         yield "undefined-symbol", f"no library that it needs defines {_some(unresolved)}"
     if not library.exports:
         yield "exports", "it exports nothing; a C++ dependency that does may need alwayslink = True"

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import mmap
 import re
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
@@ -43,6 +45,8 @@ class Library:
     build_paths: list[str]
     fatbins: list[list[fatbin.Entry]]
     kernels: list[kernels.Kernel]
+    unregistered: set[str]
+    """Kernels that its host code cannot launch, since it does not hold their names."""
 
     @property
     def module(self) -> str:
@@ -100,6 +104,13 @@ def _build_paths(elf: ELFFile) -> list[str]:
     return paths
 
 
+def _unregistered(elf: ELFFile, names: Iterable[str]) -> set[str]:
+    section = elf.get_section_by_name(".rodata")
+    start, size = (section["sh_offset"], section["sh_size"]) if section else (0, 0)
+    with mmap.mmap(elf.stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return {name for name in names if data.find(f"{name}\0".encode(), start, start + size) < 0}
+
+
 def read(path: Path, name: str) -> Library:
     """Reads a shared library, a piece at a time."""
     try:
@@ -110,6 +121,12 @@ def read(path: Path, name: str) -> Library:
             section = elf.get_section_by_name(".nv_fatbin")
             fatbins = fatbin.read(file, section["sh_offset"], section["sh_size"]) if section else []
             required = _section(elf, GNUVerNeedSection)
+            found = [
+                kernel
+                for entries in fatbins
+                for entry in entries
+                for kernel in kernels.read(entry.image, entry.code(file))
+            ]
             return Library(
                 name=name,
                 size=path.stat().st_size,
@@ -125,12 +142,8 @@ def read(path: Path, name: str) -> Library:
                 exports=exports,
                 build_paths=_build_paths(elf),
                 fatbins=fatbins,
-                kernels=[
-                    kernel
-                    for entries in fatbins
-                    for entry in entries
-                    for kernel in kernels.read(entry.image, entry.code(file))
-                ],
+                kernels=found,
+                unregistered=_unregistered(elf, {kernel.name for kernel in found}),
             )
     except (
         ELFError,

@@ -30,6 +30,7 @@ _ATTRS = COMPILER_ATTRS | {
     "host_linkopts": attr.string_list(doc = "Options for the host linker."),
     "host_local_defines": attr.string_list(doc = "As `local_defines`."),
     "includes": attr.string_list(doc = "Include folders, relative to the package, also for dependents."),
+    "kernels_vary": attr.bool(doc = "Newer images hold kernels that older ones lack."),
     "linkopts": attr.string_list(doc = "Options for the device link of `rdc`."),
     "local_defines": attr.string_list(doc = "Macros for this library alone."),
     "memory_mb": attr.int(default = 512, doc = "The peak memory of one compile, for the scheduler."),
@@ -110,14 +111,14 @@ def _compile_units(ctx, cc, recipe, images):
     is_shared = shared.recipe == _summary(ctx, recipe)
     code = shared.code if is_shared else _compile_device_code(ctx, cc, recipe, images)
 
-    # Any image's stub will do. The lowest stays the same when newer GPUs are added.
-    lowest = images[0][0]
+    # As a rule any image's stub will do, and the lowest stays the same when newer GPUs are added.
+    stub_arch = images[-1 if ctx.attr.kernels_vary else 0][0]
     return [
         struct(
             id = unit.id,
             source = unit.source,
             code = by_arch,
-            host_object = compile_host(ctx, cc, recipe, unit, lowest, by_arch[lowest].stub),
+            host_object = compile_host(ctx, cc, recipe, unit, stub_arch, by_arch[stub_arch].stub),
             fatbin_object = join_images(ctx, cc, ctx.label.name, unit.id, by_arch, images),
         )
         for unit, by_arch in zip(recipe.units, code)

@@ -79,6 +79,7 @@ def _link(ctx, cc, folder, libraries, images, gpus):
         ["--images=" + ",".join([image_name(image) for image in chosen]) for chosen in images] +
         ["--gpu=" + version_name(gpu) for gpu in gpus] +
         ["--allow-library=" + name for name in ctx.attr.allowed_libraries] +
+        ["--report-only=" + check for check in ctx.attr.reported_checks] +
         ([] if ctx.attr.pdl else ["--no-pdl"])
     )
     run_audit(ctx, linked.resolved_symlink_dynamic_library or linked.dynamic_library, audited, audit_options)
@@ -136,6 +137,7 @@ cuda_module = rule(
         "deps": attr.label_list(providers = [CcInfo], aspects = [collect_cuda], doc = "CUDA and C++ libraries."),
         "linkopts": attr.string_list(doc = "Options for the host linker."),
         "pdl": attr.bool(default = True, doc = "False promises that no kernel is ever launched with PDL."),
+        "reported_checks": attr.string_list(doc = "Checks of the audit that do not refuse it, such as `empty-kernel`."),
         "version_script": attr.label(default = ":exports.map", allow_single_file = True, doc = "The symbols to export; by default tvm-ffi's functions."),
     },
     fragments = ["cpp"],

@@ -86,6 +86,26 @@ def test_kernel_compiled_away(audit, compile_cuda):
     ]
 
 
+def test_reported_findings_do_not_refuse(audit, compile_cuda, tmp_path):
+    report, copy = tmp_path / "report.txt", tmp_path / "out.so"
+    options = ["--report-only=empty-kernel", "--report", report, "--copy-to", copy]
+    path = compile_cuda(KERNEL + BLACKWELL_ONLY, "sm_90a")
+    assert audit(path, *options, "--cpu=aarch64").status == 1
+    assert not copy.exists()
+    assert audit(path, *options).status == 0
+    assert copy.exists()
+    assert "[empty-kernel] in sm_90a" in report.read_text()
+    with pytest.raises(SystemExit):
+        audit(path, "--report-only=conditional-ptx")
+
+
+def test_kernel_that_the_host_code_does_not_know(audit, compile_cuda):
+    only_older = "\n#if __CUDA_ARCH__ == 800\n__global__ void older(int* x) { *x = 2; }\n#endif\n"
+    result = audit(compile_cuda(KERNEL + only_older, "sm_80", "sm_90a"))
+    assert result.checks == ["unregistered-kernel"]
+    assert "than sm_80, and does not know _Z5olderPi" in result.messages
+
+
 def test_opcodes_mean_what_nvdisasm_says(compile_cuda):
     targets = ["75", "80", "89", "90a", "100a", "103a", "107a", "110a", "120f", "121a"]
     path = compile_cuda(

@@ -16,6 +16,12 @@ def _gather_impl(ctx):
         ctx.actions.symlink(output = outputs[-1], target_file = file)
     return [DefaultInfo(files = depset(outputs), runfiles = ctx.runfiles(outputs))]
 
+gather = rule(
+    doc = "Puts the files of `srcs` into one folder.",
+    implementation = _gather_impl,
+    attrs = {"srcs": attr.label_list(allow_files = True)},
+)
+
 def _to_row_impl(_settings, attr):
     return {_ARCHS: attr.archs, _PLATFORMS: [str(Label("//bazel/platforms:" + attr.row))], _TOOLKIT: FROM_PLATFORM}
 

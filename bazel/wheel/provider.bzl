@@ -46,26 +46,31 @@ def _provider_folder_impl(ctx):
     }
     manifest = ctx.actions.declare_file(folder + "manifest.json")
     audit_options = ctx.actions.declare_file(ctx.label.name + ".audit_options")
-    args = ctx.actions.args().add("--draft", json.encode(draft)).add("--api", ctx.file.api)
+    draft_file = ctx.actions.declare_file(ctx.label.name + ".draft.json")
+    ctx.actions.write(draft_file, json.encode(draft))
+    args = ctx.actions.args().add("--draft", draft_file).add_all(ctx.files.api, before_each = "--api")
     args.add_joined("--archs", [image_name(image) for image in selection.listed], join_with = " ")
     args.add("--manifest", manifest).add("--audit-options", audit_options)
     run_tool(
         ctx,
         "bazel.wheel.write_manifest",
         arguments = [args],
-        inputs = files + [ctx.file.api] + ctx.files._tool,
+        inputs = files + [draft_file] + ctx.files.api + ctx.files._tool,
         outputs = [manifest, audit_options],
         mnemonic = "ProviderManifest",
     )
-    return [DefaultInfo(files = depset(files + [manifest])), OutputGroupInfo(audit_options = [audit_options])]
+    required = ctx.actions.declare_file(ctx.label.name + ".required")
+    ctx.actions.write(required, "".join(["--require=%s\n" % name for name in ctx.attr.required]))
+    return [DefaultInfo(files = depset(files + [manifest])), OutputGroupInfo(audit_options = [audit_options, required])]
 
 provider_folder = rule(
     implementation = _provider_folder_impl,
     attrs = SELECTION_ATTRS | {
-        "api": attr.label(mandatory = True, allow_single_file = True, doc = "The modules that the package can ask for."),
+        "api": attr.label(allow_single_file = True, doc = "The modules that the package can ask for."),
         "distribution": attr.string(mandatory = True),
         "id": attr.string(mandatory = True, doc = "An architecture's tag such as `sm90a`, or `all`."),
         "modules": attr.label(mandatory = True, providers = [ModuleSetInfo]),
+        "required": attr.string_list(doc = "Modules that it must hold, beside those of `api`."),
         "version": attr.string(mandatory = True),
         "_init": attr.label(default = ":provider_init.py", allow_single_file = True),
         "_tool": attr.label(default = ":manifest_tool"),

@@ -14,21 +14,31 @@ def _audited_wheel_impl(ctx):
     name = ctx.file.wheel.basename.replace("_cu", "+cu")
     output = ctx.actions.declare_file("%s.audited/%s" % (ctx.label.name, name))
     option_files = [file for provider in ctx.attr.providers for file in provider[OutputGroupInfo].audit_options.to_list()]
-    run_audit(ctx, ctx.file.wheel, output, ["--max-bytes=%d" % (ctx.attr.max_mib << 20)], option_files)
-    return [DefaultInfo(files = depset([output]))]
+    options = ["--max-bytes=%d" % (ctx.attr.max_mib << 20)] + ["--report-only=" + check for check in ctx.attr.reported_checks]
+    report = ctx.actions.declare_file(ctx.label.name + ".findings.txt") if ctx.attr.reported_checks else None
+    run_audit(ctx, ctx.file.wheel, output, options, option_files, report)
+    return [DefaultInfo(files = depset([output] + ([report] if report else [])))]
 
 _audited_wheel = rule(
     implementation = _audited_wheel_impl,
     attrs = SELECTION_ATTRS | {
         "max_mib": attr.int(default = 2048),
         "providers": attr.label_list(),
+        "reported_checks": attr.string_list(doc = "Checks whose findings go into `<name>.findings.txt` instead of refusing it."),
         "wheel": attr.label(allow_single_file = True),
     },
 )
 
-_VERSIONS = {Label("//cuda_rules/toolkits:is_" + row.cuda): VERSION + "+" + row.cuda for row in MATRIX}
-
-def jit_cache_wheel(name, provider_id = None, modules = None, api = None, with_shim = False, **kwargs):
+def jit_cache_wheel(
+        name,
+        provider_id = None,
+        modules = None,
+        api = None,
+        required = [],
+        with_shim = False,
+        version = VERSION,
+        description = Label(":description.txt"),
+        **kwargs):
     """Declares one audited wheel.
 
     Args:
@@ -36,9 +46,13 @@ def jit_cache_wheel(name, provider_id = None, modules = None, api = None, with_s
         provider_id: The provider that it holds, if any: an architecture's tag, or `all`.
         modules: The provider's modules.
         api: The modules that the Python package can ask for.
+        required: The names of further modules that the provider must hold.
         with_shim: Whether it holds the shim; if not, it requires the shim.
-        **kwargs: For the final target, such as `max_mib` and `visibility`.
+        version: The version of the Python package that loads it.
+        description: A file with the wheel's description.
+        **kwargs: For the final target, such as `max_mib`, `reported_checks` and `visibility`.
     """
+    versions = {Label("//cuda_rules/toolkits:is_" + row.cuda): version + "+" + row.cuda for row in MATRIX}
     distribution = _SHIM if with_shim else "%s-%s" % (_SHIM, provider_id)
     providers = [name + ".provider"] if provider_id else []
     native_code = {}
@@ -49,8 +63,9 @@ def jit_cache_wheel(name, provider_id = None, modules = None, api = None, with_s
             distribution = distribution,
             id = provider_id,
             modules = modules,
+            required = required,
             tags = ["manual"],
-            version = select(_VERSIONS),
+            version = select(versions),
         )
         entry_point = "{0} = flashinfer_jit_cache.providers.{0}:get_provider".format(provider_id)
         native_code = {
@@ -61,14 +76,14 @@ def jit_cache_wheel(name, provider_id = None, modules = None, api = None, with_s
         }
     py_wheel(
         name = name + ".unaudited",
-        description_file = Label(":description.txt"),
+        description_file = description,
         distribution = distribution,
         python_requires = ">=3.10",
-        requires = [] if with_shim else select({key: [_SHIM + "==" + version] for key, version in _VERSIONS.items()}),
+        requires = [] if with_shim else select({key: [_SHIM + "==" + each] for key, each in versions.items()}),
         stamp = 0,
         strip_path_prefixes = ["%s/%s/" % (native.package_name(), provider) for provider in providers] + [_PACKAGE],
         tags = ["manual"],
-        version = select(_VERSIONS),
+        version = select(versions),
         deps = providers + ([Label(":shim_files")] if with_shim else []),
         **native_code
     )

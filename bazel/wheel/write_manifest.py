@@ -14,15 +14,15 @@ from cuda_rules import arch
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--draft", type=json.loads, required=True, help="the manifest, with paths for hashes"
+        "--draft", type=Path, required=True, help="the manifest, with paths for hashes"
     )
     parser.add_argument("--archs", required=True, help="the build's architecture list")
-    parser.add_argument("--api", type=Path, required=True, help="the package's modules.json")
+    parser.add_argument("--api", type=Path, help="the package's modules.json")
     parser.add_argument("--manifest", type=Path, required=True)
     parser.add_argument("--audit-options", type=Path, required=True)
     args = parser.parse_args()
 
-    manifest = args.draft
+    manifest = json.loads(args.draft.read_text())
     for library in manifest["libraries"].values():
         path = Path(library.pop("path"))
         with path.open("rb") as file:
@@ -36,7 +36,7 @@ def main() -> None:
     listed = arch.parse_list(args.archs, toolkit)
     required = [
         module.name
-        for module in spec.read(args.api).modules
+        for module in (spec.read(args.api).modules if args.api else [])
         if any(module.serves(listed, toolkit, gpu) for gpu in gpus)
     ]
     args.audit_options.write_text("".join(f"--require={name}\n" for name in required))

@@ -50,6 +50,7 @@ def _pins_impl(_ctx):
         _declare("gcc_" + cpu, "gcc", cpu = cpu)
     for major in {row.major: None for row in MATRIX}:
         _declare("curand_" + major, "cuda_math")
+        _declare("nvrtc_" + major, "cuda_math")
         for cpu in CPUS:
             _declare("cublas_%s_%s" % (major, cpu), "cuda_math")
             _declare("cudart_%s_%s" % (major, cpu), "cudart")

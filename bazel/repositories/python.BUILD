@@ -1,3 +1,5 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
 package(default_visibility = ["//visibility:public"])
 
 alias(
@@ -17,4 +19,10 @@ filegroup(
             "lib/python3.12/site-packages/**",
         ],
     ),
+)
+
+cc_library(
+    name = "headers",
+    hdrs = glob(["include/python3.12/**"]),
+    includes = ["include/python3.12"],
 )

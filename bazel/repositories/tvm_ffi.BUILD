@@ -16,3 +16,5 @@ cc_import(
     name = "library",
     shared_library = "tvm_ffi/lib/libtvm_ffi.so",
 )
+
+exports_files(["tvm_ffi/lib/libtvm_ffi.so"])

@@ -1,0 +1,1 @@
+"""Builds jit-cache wheels for FlashInfer's own package. docs/stock.md is the manual."""

@@ -1,0 +1,1 @@
+"""Programs that import FlashInfer's own package. `stock.upstream` starts them."""

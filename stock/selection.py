@@ -1,0 +1,70 @@
+"""Reads the packager's choice of version, architectures and modules."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+from cuda_rules import arch
+from stock.specs import Catalogue
+from stock.upstream import StockError
+
+
+def version(text: str, pinned: Sequence[str]) -> str:
+    """Returns a pinned version; by default the last."""
+    wanted = text.strip().lower().removeprefix("v") or pinned[-1]
+    if wanted not in pinned:
+        raise StockError(
+            f"flashinfer-python {wanted} is not pinned; use {' or '.join(pinned)}, "
+            "or pin it as docs/stock.md describes"
+        )
+    return wanted
+
+
+def architectures(text: str, toolkit: arch.Toolkit) -> list[arch.Arch]:
+    """Reads a list as FlashInfer does, into one architecture for each provider."""
+    images = arch.parse_list(text, toolkit, specialise=True)
+    for image in images:
+        if image.code == "ptx":
+            raise StockError(f"FlashInfer's providers hold no PTX; drop it from {image.arch}")
+        twins = [str(other.arch) for other in images if other.arch.gpu == image.arch.gpu]
+        if len(set(twins)) > 1:
+            raise StockError(f"{' and '.join(twins)} are for the same GPU; keep one")
+    return [image.arch for image in images]
+
+
+def modules(text: str, known: Collection[str], failures: Collection[str] = ()) -> set[str]:
+    """Returns the known names that match a list of shell patterns; all if the list is empty.
+
+    A pattern that starts with `-` takes names out again. `failures` are generators that gave no
+    name, for the message about a pattern that matches nothing.
+    """
+    patterns = re.findall(r"""[^\s,;'"]+""", text)
+    chosen = set(known) if all(pattern.startswith("-") for pattern in patterns) else set()
+    for pattern in sorted(patterns, key=lambda each: each.startswith("-")):
+        bare = pattern.removeprefix("-")
+        matches = {name for name in known if fnmatchcase(name, bare)}
+        if not matches:
+            raise StockError(_no_match(bare, known, failures))
+        chosen = chosen | matches if bare == pattern else chosen - matches
+    return chosen
+
+
+def modules_of(text: str, catalogues: Collection[Catalogue]) -> set[str]:
+    known = {spec.name for each in catalogues for spec in each.specs}
+    return modules(text, known, {name for each in catalogues for name in each.failures})
+
+
+def _no_match(pattern: str, known: Collection[str], failures: Collection[str]) -> str:
+    stem = pattern.strip("*").lower()
+    similar = sorted((name for name in known if stem in name.lower()), key=len)[:3]
+    similar = similar or get_close_matches(stem, known)
+    return "; ".join(
+        [
+            f"no module for these architectures matches '{pattern}'",
+            *([f"similar names are {', '.join(similar)}"] if similar else []),
+            *(f"{name} cannot run offline" for name in sorted(failures) if stem in name),
+        ]
+    )

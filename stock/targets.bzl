@@ -1,0 +1,100 @@
+"""The macros that the generated BUILD files call."""
+
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//bazel/modules:set.bzl", "module_set")
+load("//bazel/wheel:configured.bzl", "for_row")
+load("//bazel/wheel:wheels.bzl", "jit_cache_wheel")
+load("//cuda_rules:defs.bzl", "cuda_library", "cuda_module")
+
+# What is wrong with FlashInfer's sources rather than with the build.
+_REPORTED_CHECKS = ["build-path", "empty-kernel", "pdl-wait", "undefined-symbol"]
+
+def stock_headers(name, folder, deps):
+    """Declares all that a source may include, which in this package can be another source."""
+    not_code = ["**/*." + extension for extension in ["jinja", "json", "md", "py", "pyc"]]
+    cc_library(
+        name = name,
+        textual_hdrs = native.glob([folder + "/**"], exclude = not_code),
+        deps = deps + [Label("@tvm_ffi")],
+    )
+
+def stock_library(name, src, hdrs, copts, archs, rdc):
+    """Declares one source, compiled with FlashInfer's options.
+
+    Args:
+        name: The target.
+        src: The source.
+        hdrs: The generated files that it may include.
+        copts: The options, with `{repository}` at the start of each path.
+        archs: The images; none for a C++ source.
+        rdc: Whether its device code is relocatable.
+    """
+    root = native.package_relative_label(name).workspace_root
+    copts = [option.replace("{repository}", root) for option in copts]
+    common = {"alwayslink": True, "deps": [":headers"], "name": name, "srcs": [src]}
+    if archs:
+        cuda_library(
+            archs = archs,
+            copts = copts,
+            cutlass_pdl = False,
+            hdrs = hdrs,
+            kernels_vary = True,
+            memory_mb = 4096,
+            rdc = rdc,
+            **common
+        )
+    else:
+        cc_library(
+            copts = [option.replace("$", "$$") for option in copts],
+            features = ["no_copts_tokenization"],
+            linkstatic = True,
+            textual_hdrs = hdrs,
+            **common
+        )
+
+def stock_module(name, deps, shared_libraries):
+    """Declares one form of a module.
+
+    Args:
+        name: The module's name.
+        deps: Its libraries.
+        shared_libraries: The sonames of NVIDIA's libraries that it needs.
+    """
+    cuda_module(
+        name = name,
+        allowed_libraries = shared_libraries,
+        linkopts = [
+            # As in FlashInfer's own link, a missing function fails only if it is called.
+            "-Wl,-z,undefs,-z,lazy",
+            "-Wl,--exclude-libs,libstdc++.a:libgcc.a:libgcc_eh.a",
+            "-ldl",
+        ],
+        reported_checks = _REPORTED_CHECKS,
+        version_script = Label(":exports.map"),
+        deps = deps + [Label(":import_" + soname) for soname in shared_libraries],
+    )
+
+def stock_wheels(name, version, providers, rows):
+    """Declares the shim, the providers, and for each row a folder of them with their reports.
+
+    Args:
+        name: The target for the lists of built and skipped modules.
+        version: FlashInfer's version.
+        providers: For each provider's id, the labels of its modules.
+        rows: For each row of the matrix, the ids of its providers.
+    """
+    common = {"description": Label(":description.txt"), "version": version}
+    jit_cache_wheel(name = "shim", with_shim = True, **common)
+    for id, modules in providers.items():
+        module_set(name = id + ".modules", deps = modules)
+        jit_cache_wheel(
+            name = id,
+            modules = id + ".modules",
+            provider_id = id,
+            reported_checks = _REPORTED_CHECKS,
+            required = [label.rpartition(":")[2] for label in modules],
+            **common
+        )
+    native.filegroup(name = name, srcs = ["modules.tsv", "skipped.tsv"])
+    for row, ids in rows.items():
+        for_row(name = row, archs = " ".join(ids) or "platform", row = row, srcs = [name, "shim"] + ids)

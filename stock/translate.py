@@ -1,0 +1,124 @@
+"""Turns the specs of several architectures into libraries and modules that share what they can."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from bazel.pins.store import digest
+from cuda_rules import arch
+from stock import commands
+from stock.commands import UnbuildableError
+from stock.specs import GENERATED, Catalogue, Spec
+
+
+class Compile(NamedTuple):
+    """One source with one set of options, for no architecture in particular."""
+
+    source: str
+    flags: tuple[str, ...]
+    rdc: bool
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.source.endswith(".cu")
+
+
+# An empty source. Providers take modules by their images, so one of C++ alone gets this.
+NO_KERNELS = Compile(f"{GENERATED}/no_kernels.cu", (), rdc=False)
+
+
+@dataclass
+class Library:
+    name: str
+    compile: Compile
+    images: dict[arch.Gpu, arch.Image] = field(default_factory=dict)
+    """What FlashInfer's provider for each GPU holds of this source."""
+
+    def can_serve(self, gpu: arch.Gpu, image: arch.Image) -> bool:
+        """Tells whether, with this image added, the rules would give each GPU the one it wants."""
+        wanted = [*self.images.items(), (gpu, image)]
+        held = [each for _, each in wanted]
+        return all(arch.best_image(held, other) == each for other, each in wanted)
+
+
+class Module(NamedTuple):
+    """One form of a module. Providers whose forms are equal share the target."""
+
+    name: str
+    libraries: tuple[str, ...]
+    shared_libraries: tuple[str, ...]
+
+
+@dataclass
+class Graph:
+    providers: dict[arch.Arch, list[Module]] = field(default_factory=dict)
+    skipped: dict[tuple[str, str], list[arch.Arch]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    """By the name of a module or generator and the reason, the providers that lack it."""
+    _libraries: dict[Compile, list[Library]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def libraries(self) -> list[Library]:
+        return [library for group in self._libraries.values() for library in group]
+
+    def library(self, compile: Compile, gpu: arch.Gpu, image: arch.Image | None) -> Library:
+        """Returns a library that gives the GPU this image, having added either if need be."""
+        group = self._libraries[compile]
+        library = next((each for each in group if not image or each.can_serve(gpu, image)), None)
+        if not library:
+            library = Library(_name(compile, len(group)), compile)
+            group.append(library)
+        if image:
+            library.images[gpu] = image
+        return library
+
+
+def _name(compile: Compile, index: int) -> str:
+    """Names reach cache keys, so they do not depend on what else was selected."""
+    stem = re.sub(r"\W", "_", PurePosixPath(compile.source).stem)[:40]
+    key = digest(word.encode() for word in (compile.source, str(compile.rdc), *compile.flags))
+    return f"{stem}_{key[:12]}" + (f"_{index}" if index else "")
+
+
+def _compiles(spec: Spec, gpu: arch.Gpu) -> dict[Compile, arch.Image | None]:
+    """Returns each source with the image that the GPU would load from FlashInfer's own build."""
+    if spec.embeds_cubins:
+        raise UnbuildableError("it embeds cubins that FlashInfer's Python code compiles")
+    compiles = {}
+    for source, text in spec.commands.items():
+        options = commands.compile_options(text)
+        compile = Compile(commands.relative(source), options.flags, options.rdc)
+        compiles[compile] = arch.best_image(options.images, gpu)
+        if compile.is_cuda and not compiles[compile]:
+            built = " ".join(map(str, options.images))
+            raise UnbuildableError(f"it is built for {built}, which this GPU cannot run")
+    return compiles
+
+
+def _module(graph: Graph, spec: Spec, provider: arch.Arch) -> Module:
+    shared_libraries = commands.libraries(spec.link_flags)
+    compiles = _compiles(spec, provider.gpu)
+    if not any(compiles.values()):
+        compiles[NO_KERNELS] = arch.Image(provider, "cubin")
+    libraries = (graph.library(each, provider.gpu, image) for each, image in compiles.items())
+    return Module(spec.name, tuple(each.name for each in libraries), shared_libraries)
+
+
+def translate(catalogues: Mapping[arch.Arch, Catalogue], selected: Collection[str]) -> Graph:
+    graph = Graph()
+    for provider, catalogue in sorted(catalogues.items()):
+        graph.providers[provider] = []
+        for failure in catalogue.failures.items():
+            graph.skipped[failure].append(provider)
+        for spec in (spec for spec in catalogue.specs if spec.name in selected):
+            try:
+                graph.providers[provider].append(_module(graph, spec, provider))
+            except UnbuildableError as error:
+                graph.skipped[spec.name, str(error)].append(provider)
+    return graph

@@ -1,0 +1,3 @@
+#include <export.h>
+
+EXPORT const char* greeting() { return GREETING; }

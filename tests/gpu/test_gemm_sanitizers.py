@@ -10,6 +10,8 @@ from tests.gpu.gemm_cases import make
 from tests.installation import child_environment
 
 SHAPES = [(1, 8, 16), (13, 137, 1056), (131, 264, 400)]
+# Blocks that split this K go round their ring of stages. That is too slow to check in every tactic.
+LONG_SHAPE = (24, 72, 20480)
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
@@ -30,7 +32,9 @@ def test_clean(tool, variants):
     command += [sys.executable, "-m", "tests.gpu.test_gemm_sanitizers", *variants.split()]
     # Within one of PyTorch's pooled blocks, an overrun would go unseen.
     environment = child_environment() | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        command, env=environment, capture_output=True, text=True, check=False, timeout=900
+    )
     assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
     assert "SUMMARY: 0 " in result.stdout
 
@@ -41,3 +45,5 @@ if __name__ == "__main__":
             case = make(variant, *shape)
             for tactic, out in case.results_of_every_tactic():
                 case.check(out, tactic)
+        case = make(variant, *LONG_SHAPE)
+        case.check(case())

@@ -67,10 +67,16 @@ class Model {
            step_k_ / 128 * part_of_tile;
   }
 
+  // Narrow FP8 tiles can multiply faster than one SM can load.
+  float load_step() const {
+    if (!is_narrow(plan_.tokens) || !multiplies_fp8(p_.format, plan_.tokens)) return 0.0f;
+    return (plan_.weights() + plan_.tokens) * step_k_ / 1.0e5f;
+  }
+
   // The ring goes round once in the time that a stage takes to load and to be multiplied.
   float step(int blocks_per_sm) const {
     const float lap = 0.75f + 0.76f * plan_.turns * multiply_step();
-    return overlapped(multiply_step(), lap / (plan_.stages * blocks_per_sm));
+    return std::max(overlapped(multiply_step(), lap / (plan_.stages * blocks_per_sm)), load_step());
   }
 
   float in_sms() const {
@@ -108,7 +114,8 @@ class Model {
     float time = 0.92f + 0.63f * multiply_step();
     // The next kernel cannot set itself up early if this one leaves it no room.
     if (!plan_.shares_sm && 2 * clusters_ > at_once_) time += 0.75f;
-    if (plan_.pair > 1) time += 0.71f;
+    if (doubles_up()) time += 0.2f;
+    if (plan_.pair > 1) time += 0.65f;
     if (widens_first(p_.format, plan_.tokens)) {
       time += 0.9f + 2.5f * p_.m * p_.k / kMemoryBytesPerMicrosecond;
     }

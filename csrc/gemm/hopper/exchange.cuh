@@ -27,13 +27,12 @@ class Exchange {
   }
 
   __device__ __forceinline__ void send(const float (&sums)[kTokens / 2]) {
-    const bool split = params_.plan.split > 1;
-    const bool overlays = params_.plan.inbox_overlays_stages;
-    if (overlays) sync_threads(kBarrierId, 32 * kConsumerWarps);
-    if (overlays && split) arrive_in_cluster();
+    const Plan& plan = params_.plan;
+    if (plan.inbox_overlays_stages) sync_threads(kBarrierId, 32 * kConsumerWarps);
+    if (plan.syncs_cluster_to_exchange()) arrive_in_cluster();
     if constexpr (!kPreparesEarly) prepare();
-    if (overlays && split) wait_for_cluster();
-    if (kTokens > 32 && !split) {
+    if (plan.syncs_cluster_to_exchange()) wait_for_cluster();
+    if (kTokens > 32 && plan.split == 1) {
 #pragma unroll
       for (int i = 0; i < kPerSlice; ++i) send_square(sums + 8 * i, to_[i], 0);
     } else {

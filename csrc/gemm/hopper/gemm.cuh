@@ -127,13 +127,14 @@ __global__ void __launch_bounds__(kThreads, is_narrow(Multiplier::kTokens) ? 2 :
     publish_barriers();
   }
   __syncthreads();
-  // Nothing may go to another block before that block has set up its barriers.
+  // Nothing may go to another block before that block has set up its barriers. Even warps that send
+  // nothing wait for that before their work, or the kernel would hang under racecheck.
   const bool in_cluster = plan.cluster_size() > 1;
   if (in_cluster) arrive_in_cluster();
 
   if (warp >= kConsumerWarps) {
     give_up_registers<kProducerRegisters>();
-    if (plan.pair > 1) wait_for_cluster();
+    if (in_cluster) wait_for_cluster();
     const int helper = warp - kConsumerWarps - 1;
     if (helper < 0) {
       if (elect_one()) produce<kFormat, kTokens>(params, share, ring, loads_begun);
@@ -146,7 +147,11 @@ __global__ void __launch_bounds__(kThreads, is_narrow(Multiplier::kTokens) ? 2 :
         if (helper < kScaleWarps) produce_token_scales(params, share, ring, helper);
       }
     }
-    if (in_cluster && plan.pair == 1) wait_for_cluster();
+    if (plan.syncs_cluster_to_exchange()) {
+      __syncwarp();
+      arrive_in_cluster();
+      wait_for_cluster();
+    }
   } else {
     claim_registers<kConsumerRegisters>();
     consume<Multiplier>(params, share, ring, shared, warp);

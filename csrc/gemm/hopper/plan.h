@@ -36,6 +36,9 @@ struct Plan {
   FLASHINFER_HOST_DEVICE constexpr int weights() const { return kTileWeights >> (turns - 1); }
   FLASHINFER_HOST_DEVICE constexpr int parts() const { return turns * split; }  // of K
   FLASHINFER_HOST_DEVICE constexpr int cluster_size() const { return pair * split; }
+  FLASHINFER_HOST_DEVICE constexpr bool syncs_cluster_to_exchange() const {
+    return inbox_overlays_stages && split > 1;
+  }
   // Other tiles go through an exchange of their sums.
   FLASHINFER_HOST_DEVICE constexpr bool stores_by_tma() const {
     return tokens >= kMinTmaStoreTokens && parts() == 1;

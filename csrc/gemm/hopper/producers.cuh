@@ -185,7 +185,7 @@ template <Format kFormat, class Element>
 __device__ __forceinline__ void produce_tokens(const Params& params, const Share& share, Ring ring,
                                                int turn) {
   constexpr StageLayout kStage = stage_layout(kFormat, 16);
-  constexpr int kInFlight = 3;
+  constexpr int kInFlight = 2;
   const Problem& p = params.problem;
   const uint32_t row = threadIdx.x % 32 / 4, quarter = threadIdx.x % 4;
   const uint32_t first = share.first.m, rows = p.m - first;

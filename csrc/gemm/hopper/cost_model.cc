@@ -90,13 +90,11 @@ class Model {
   }
 
   float in_memory() const {
-    const bool fp4 = is_fp4(p_.format);
-    const float bytes = float(p_.batch) * p_.n * p_.k * (fp4 ? 0.5625f : 1.0f);
-    const float least = bytes / kMemoryBytesPerMicrosecond;
+    const float least = memory_microseconds(p_);
     const float idle = waves_ > 1 ? 1.0f - float(clusters_) / (at_once_ * waves_) : 0.0f;
-    // Blocks that wait on memory for long end far apart, and the next kernel's blocks then double
-    // up on the SMs that are free first.
-    const float drift = !fp4 && may_crowd(kCrowded) ? std::max(least - 8.0f, 0.0f) : 0.0f;
+    // Blocks that wait on memory for long end far apart, which costs either crowding or a prefetch.
+    const float drift =
+        !is_fp4(p_.format) && may_crowd(kCrowded) ? std::max(least - 8.0f, 0.0f) : 0.0f;
     return least * (1.0f + 0.092f * idle) + 0.097f * drift;
   }
 
@@ -147,6 +145,11 @@ int clusters_at_once(const Device& device, const Plan& plan) {
   const int size = plan.cluster_size();
   if (size <= 2) return std::max(device.sm_count / size, 1);
   return std::max((device.sm_count - 8) / 16 * (16 / size), 0) + 8 / size;
+}
+
+float memory_microseconds(const Problem& p) {
+  const float bytes = float(p.batch) * p.n * p.k * (is_fp4(p.format) ? 0.5625f : 1.0f);
+  return bytes / kMemoryBytesPerMicrosecond;
 }
 
 float estimate_microseconds(const Problem& p, const Device& device, const Plan& plan) {

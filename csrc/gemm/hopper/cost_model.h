@@ -10,6 +10,9 @@ constexpr float kMemoryBytesPerMicrosecond = 3.05e6f;
 // How many clusters run at once if each block has an SM to itself.
 int clusters_at_once(const Device&, const Plan&);
 
+// What it takes just to read B.
+float memory_microseconds(const Problem&);
+
 // Only good enough to rank plans: it is within about a tenth of the time on an H100.
 float estimate_microseconds(const Problem&, const Device&, const Plan&);
 

@@ -53,6 +53,15 @@ bool share_out_memory(const Problem& p, const Device& device, Plan& plan) {
          (!plan.inbox_overlays_stages || inbox_bytes(plan) <= plan.stages * stage_bytes);
 }
 
+// Blocks that wait on memory for long end far apart. If the next kernel starts only as the slowest
+// nears its end, its blocks double up on the SMs that are empty by then, and so on down the stream.
+bool would_drift(const Problem& p, const Device& device, const Plan& plan, int blocks) {
+  const float fill = float(blocks) / device.sm_count, time = memory_microseconds(p);
+  if (!plan.shares_sm || fill <= 0.5f || fill > 1.0f) return false;
+  return time > 25.0f ||
+         (time > 8.0f && fill > 0.7f && plan.cluster_size() == 1 && !is_fp4(p.format));
+}
+
 // Decides how many blocks there are, and how this kernel overlaps with its neighbours in the
 // stream.
 void schedule(const Problem& p, const Device& device, Plan& plan) {
@@ -69,6 +78,11 @@ void schedule(const Problem& p, const Device& device, Plan& plan) {
   const int64_t readers_of_b = transposed ? tiles.weights : tiles.tokens;
   // Up to here, all tiles that want the same part of B run at the same time.
   plan.read_once = p.m <= 1024;
+  if (would_drift(p, device, plan, blocks)) {
+    // A prefetch that early would only get in this kernel's way.
+    plan.lead = ceil_div(p.k, stage.k);
+    return;
+  }
   // Blocks that wait for the same lines stay in step, so that their later requests are merged too.
   // With many readers, that is worth more than an early start.
   const int prefetch_bytes = !plan.shares_sm && readers_of_b > 2      ? 0

@@ -1,5 +1,6 @@
 """Ways to time GPU calls. Every result is in microseconds per call."""
 
+import functools
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -50,11 +51,18 @@ def chain_us(calls: Sequence[Call]) -> float:
         return _replay_us(graph, _REPLAYS) / (len(calls) * rounds)
 
 
+@functools.cache
+def _spacer() -> tuple[Call, float]:
+    """Returns the smallest of ordinary kernels, and its time."""
+    call = torch.zeros(1, device="cuda").neg_
+    # The first timing of a process comes out long, and now and then another does.
+    return call, statistics.median(chain_us([call] * 64) for _ in range(5))
+
+
 def alone_us(calls: Sequence[Call]) -> float:
     """Times calls that an ordinary kernel keeps apart, less the time of that kernel."""
-    spacer = torch.zeros(1, device="cuda").neg_
-    spaced = [each for call in calls for each in (call, spacer)]
-    return 2 * chain_us(spaced) - chain_us([spacer] * 64)
+    spacer, spacer_us = _spacer()
+    return 2 * chain_us([each for call in calls for each in (call, spacer)]) - spacer_us
 
 
 def host_us(call: Call, count: int = 200, rounds: int = 9) -> float:

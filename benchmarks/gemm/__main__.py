@@ -2,8 +2,6 @@
 
 import argparse
 import contextlib
-import dataclasses
-import json
 from pathlib import Path
 
 import torch
@@ -42,42 +40,41 @@ def _arguments() -> argparse.Namespace:
     )
     parser.add_argument("--chain-only", action="store_true", help="skip timing calls on their own")
     parser.add_argument("--peers", type=Path, help="a folder with DeepGEMM and Humming installed")
-    parser.add_argument("--json", type=Path, help="also write the rows to this file")
+    parser.add_argument("--json", type=Path, help="also write the results to this file")
     return parser.parse_args()
+
+
+def _host_times(names: list[str]) -> dict[str, float]:
+    set_ups = {name: _OPERATORS[name][0] for name in names}
+    set_ups[report.HOST_PEER] = peers.cublaslt_fp8
+    return {name: timing.host_us(set_up(512, 512).calls(16)[0]) for name, set_up in set_ups.items()}
 
 
 def main() -> None:
     arguments = _arguments()
     torch.manual_seed(0)
     alone = not arguments.chain_only
-    rows = []
     with contextlib.closing(peers.Peers(arguments.peers)) as others:
-        bandwidth = timing.copy_bandwidth()
-        print(torch.cuda.get_device_name(), "with torch", torch.__version__)
-        print(f"A copy moves {bandwidth / 1e6:.2f} TB/s.\n")
-        print(report.HEADING)
-        for name in arguments.operators:
-            set_up, peer = _OPERATORS[name]
-            for n, k in (
-                shapes.of_models(arguments.models) if arguments.models else arguments.shapes
-            ):
+        run = report.Run(
+            torch.cuda.get_device_name(),
+            str(torch.__version__),
+            timing.copy_bandwidth(),
+            _host_times(arguments.operators),
+        )
+        print(report.setting(run), report.HEADING, sep="\n\n")
+        for n, k in shapes.of_models(arguments.models) if arguments.models else arguments.shapes:
+            for name in arguments.operators:
+                set_up, peer = _OPERATORS[name]
                 contender = set_up(n, k)
+                memory_us = contender.weight_bytes / run.bytes_per_us
                 for m in arguments.m:
                     theirs = others.measure(peer, m, n, k, alone)
                     ours = contender.measure(m, alone)
-                    rows.append(
-                        report.Row(
-                            name, peer, m, n, k, ours, theirs, contender.weight_bytes / bandwidth
-                        )
-                    )
-                    print(report.line(rows[-1]), flush=True)
-                if arguments.json:
-                    arguments.json.write_text(json.dumps([dataclasses.asdict(row) for row in rows]))
-    print("\n" + report.summary(rows) + "\n")
-    for name, set_up in ("mm_fp8", operators.mm_fp8), ("torch._scaled_mm", peers.cublaslt_fp8):
-        print(
-            f"Host time of one eager {name}: {timing.host_us(set_up(512, 512).calls(16)[0]):.1f} us"
-        )
+                    run.rows.append(report.Row(name, peer, m, n, k, ours, theirs, memory_us))
+                    print(report.line(run.rows[-1]), flush=True)
+            if arguments.json:
+                run.save(arguments.json)
+    print("", report.ratios(run), report.worst_ratios(run), report.host_times(run), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -12,8 +12,9 @@ from benchmarks import timing
 # Far more than L2 holds, so that even lines that it favours are a small part of the whole.
 _ROTATED_BYTES = 1 << 30
 _MAX_COPIES = 128
-# From here on the tensor cores are the limit, and two copies keep a replay short.
-_COMPUTE_BOUND_M = 1024
+# As the tensor cores become the limit, fewer copies keep a replay short.
+_QUARTER_OF_THE_COPIES_M = 512
+_TWO_COPIES_M = 1024
 _CHECKED_ROWS = 64
 _TOLERANCE = 1e-2  # A peer may round parts of a sum to bf16.
 
@@ -49,8 +50,10 @@ class Contender:
         error = ((out[rows] - expected).norm() / expected.norm()).item()
         if not (error < _TOLERANCE and out.isfinite().all()):
             raise RuntimeError(f"wrong result for M={m}: relative error {error:.2g}")
-        copies = self.copies if m < _COMPUTE_BOUND_M else self.copies[:2]
-        return [functools.partial(multiply, copy, out) for copy in copies]
+        count = len(self.copies)
+        if m >= _QUARTER_OF_THE_COPIES_M:
+            count = 2 if m >= _TWO_COPIES_M else max(count // 4, 2)
+        return [functools.partial(multiply, copy, out) for copy in self.copies[:count]]
 
     def measure(self, m: int, alone: bool) -> dict[str, float]:
         calls = self.calls(m)

@@ -60,6 +60,7 @@ def deepgemm(n: int, k: int) -> Contender:
 def humming(n: int, k: int) -> Contender:
     """With its default tuning, and with PDL."""
     from humming.layer import HummingLayer
+    from humming.tune import get_heuristics_config
 
     w = operands.nvfp4(n, k)
     config = {"dtype": "float4e2m1", "group_size": 16, "scale_dtype": "float8e4m3"}
@@ -73,10 +74,12 @@ def humming(n: int, k: int) -> Contender:
 
     def tokens(m: int) -> tuple[Tensor, Multiply]:
         a = operands.bf16(m, k)
+        # Left to ask its heuristics itself, the layer compiles their choices for every M.
+        tuning = json.dumps(get_heuristics_config(layer.humming_config, shape_m=m))
 
         def multiply(b: Weights, out: Tensor) -> object:
             layer.weight.data, layer.weight_scale.data = b
-            return layer(a, outputs=out, use_pdl=True)
+            return layer(a, outputs=out, tuning_config=tuning, use_pdl=True)
 
         return a, multiply
 
@@ -106,6 +109,7 @@ class Peers:
     """Measures peers; those that have a folder of their own, in a child process."""
 
     def __init__(self, folder: Path | None) -> None:
+        self._times: dict[tuple[str, int, int, int, bool], dict[str, float]] = {}
         self._child = None
         if folder:
             self._child = subprocess.Popen(
@@ -117,6 +121,13 @@ class Peers:
             )
 
     def measure(self, name: str, m: int, n: int, k: int, alone: bool) -> dict[str, float]:
+        """Operators that have the same peer share its times."""
+        key = name, m, n, k, alone
+        if key not in self._times:
+            self._times[key] = self._measure_anew(*key)
+        return self._times[key]
+
+    def _measure_anew(self, name: str, m: int, n: int, k: int, alone: bool) -> dict[str, float]:
         if self._child is None or name in IN_TORCH:
             return _measure(name, m, n, k, alone)
         print(json.dumps([name, m, n, k, alone]), file=self._child.stdin, flush=True)

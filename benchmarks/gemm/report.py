@@ -1,8 +1,16 @@
-"""Turns measurements into Markdown tables."""
+"""The results of a run, and Markdown tables of them."""
 
+import dataclasses
+import json
 import statistics
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks import tables
+
+HOST_PEER = "torch._scaled_mm"
+_BANDWIDTH_M, _FLOPS_M = 16, 4096
 
 
 @dataclass(frozen=True)
@@ -19,55 +27,111 @@ class Row:
     def ratio(self, way: str) -> float | None:
         return self.theirs[way] / self.ours[way] if way in self.theirs else None
 
+    @property
+    def share_of_bandwidth(self) -> str:
+        return f"{self.memory_us / self.ours['chain']:.0%}"
 
-def _line(*cells: object) -> str:
-    return (
-        "| "
-        + " | ".join(
-            "" if c is None else f"{c:.2f}" if isinstance(c, float) else str(c) for c in cells
-        )
-        + " |"
-    )
+    @property
+    def teraflops(self) -> int:
+        return round(2e-6 * self.m * self.n * self.k / self.ours["chain"])
 
 
-def _heading(*names: str) -> str:
-    return _line(*names) + "\n" + "|---" * len(names) + "|"
+@dataclass(frozen=True)
+class Run:
+    gpu: str
+    torch: str
+    bytes_per_us: float  # of a large copy
+    host_us: dict[str, float]  # of one eager call, by operator and for HOST_PEER
+    rows: list[Row] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(dataclasses.asdict(self)))
+
+    @classmethod
+    def load(cls, path: Path) -> "Run":
+        fields = json.loads(path.read_text())
+        return cls(**fields | {"rows": [Row(**row) for row in fields["rows"]]})
+
+    @property
+    def sizes(self) -> list[int]:
+        return sorted({row.m for row in self.rows})
+
+    @property
+    def contests(self) -> list[tuple[str, str]]:
+        """Each operator whose peer was present, with that peer."""
+        return list(dict.fromkeys((row.operator, row.peer) for row in self.rows if row.theirs))
+
+    def ratios(self, operator: str, m: int, way: str) -> list[float]:
+        rows = (row for row in self.rows if (row.operator, row.m) == (operator, m))
+        return [ratio for row in rows if (ratio := row.ratio(way))]
 
 
-HEADING = _heading(
-    "operator",
-    "N",
-    "K",
-    "M",
-    "us",
-    "peer",
-    "peer us",
-    "ratio",
-    "alone us",
-    "alone ratio",
-    "of bandwidth",
-    "TFLOP/s",
-)
+HEADING = tables.heading(
+    "operator", "N", "K", "M", "us", "peer", "peer us", "ratio", "alone us", "alone ratio",
+    "of bandwidth", "TFLOP/s",
+)  # fmt: skip
 
 
 def line(row: Row) -> str:
-    chain = row.ours["chain"]
-    return _line(
-        row.operator, row.n, row.k, row.m, chain, row.peer, row.theirs.get("chain", "absent"),
-        row.ratio("chain"), row.ours.get("alone"), row.ratio("alone"),
-        f"{row.memory_us / chain:.0%}", round(2e-6 * row.m * row.n * row.k / chain),
+    return tables.line(
+        row.operator, row.n, row.k, row.m, row.ours["chain"], row.peer,
+        row.theirs.get("chain", "absent"), row.ratio("chain"), row.ours.get("alone"),
+        row.ratio("alone"), row.share_of_bandwidth, row.teraflops,
     )  # fmt: skip
 
 
-def summary(rows: list[Row]) -> str:
-    """Gives the geometric mean of the ratios over the shapes, and the worst of them."""
-    groups = defaultdict(list)
-    for row in rows:
-        if row.theirs:
-            groups[row.operator, row.peer, row.m].append(row)
-    lines = [_heading("operator", "peer", "M", "ratio", "worst", "alone ratio")]
-    for key, group in groups.items():
-        chain, alone = ([r for row in group if (r := row.ratio(way))] for way in ("chain", "alone"))
-        mean_alone = statistics.geometric_mean(alone) if alone else None
-        lines.append(_line(*key, statistics.geometric_mean(chain), min(chain), mean_alone))
+def setting(run: Run) -> str:
+    return f"{run.gpu}, torch {run.torch}. A large copy moves {run.bytes_per_us / 1e6:.2f} TB/s."
+
+
+def _size_headings(run: Run) -> list[str]:
+    return [f"M = {m}" if m == run.sizes[0] else str(m) for m in run.sizes]
+
+
+def _over_shapes(run: Run, title: str, combine: Callable[[list[float]], float]) -> str:
+    def cell(operator: str, m: int) -> str:
+        chain, alone = (run.ratios(operator, m, way) for way in ("chain", "alone"))
+        return f"{combine(chain):.2f}" + (f" ({combine(alone):.2f})" if alone else "")
+
+    lines = [tables.heading(title, "peer", *_size_headings(run))]
+    for operator, peer in run.contests:
+        lines.append(tables.line(f"`{operator}`", peer, *(cell(operator, m) for m in run.sizes)))
+    return "\n".join(lines)
+
+
+def ratios(run: Run) -> str:
+    """Gives the geometric means over the shapes: of chains and, in brackets, of calls alone."""
+    return _over_shapes(run, "geometric mean", statistics.geometric_mean)
+
+
+def worst_ratios(run: Run) -> str:
+    return _over_shapes(run, "worst shape", min)
+
+
+def _rounded(microseconds: float) -> str:
+    return f"{microseconds:.{1 if microseconds < 99.95 else 0}f}"
+
+
+def times(run: Run, operator: str) -> str:
+    """Gives both sides' times for each shape. The run must include the M of the last columns."""
+    shapes: dict[tuple[int, int], dict[int, Row]] = {}
+    for row in run.rows:
+        if row.operator == operator:
+            shapes.setdefault((row.n, row.k), {})[row.m] = row
+    lines = [tables.heading("N x K", *_size_headings(run), "bandwidth", "TFLOP/s")]
+    for (n, k), rows in shapes.items():
+        cells = (
+            " / ".join(_rounded(side["chain"]) for side in (rows[m].ours, rows[m].theirs))
+            for m in run.sizes
+        )
+        rates = rows[_BANDWIDTH_M].share_of_bandwidth, rows[_FLOPS_M].teraflops
+        lines.append(tables.line(f"{n} x {k}", *cells, *rates))
+    return "\n".join(lines)
+
+
+def host_times(run: Run) -> str:
+    lines = [tables.heading("eager call", "host us", f"of `{HOST_PEER}`")]
+    for name, microseconds in run.host_us.items():
+        share = microseconds / run.host_us[HOST_PEER]
+        lines.append(tables.line(f"`{name}`", _rounded(microseconds), share))
     return "\n".join(lines)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from benchmarks.build.builder import Job
 
-NAMES = ("providers", "wheels", "hopper", "blackwell")
+NAMES = ("providers", "wheels", "single")
 
 
 class Step(NamedTuple):
@@ -33,6 +33,5 @@ def steps(scenario: str, rows: Mapping[str, str]) -> list[Step]:
             Step("then no change", Job({"aarch64": archs})),
             Step("then with 12.1a added", Job({"aarch64": archs + " 12.1a"})),
         ],
-        "hopper": [Step("one wheel for 9.0a, cold", Job({"x86_64": "9.0a"}))],
-        "blackwell": [Step("one wheel for 10.0a, cold", Job({"x86_64": "10.0a"}))],
+        "single": [Step("one wheel for 9.0a, cold", Job({"x86_64": "9.0a"}))],
     }[scenario]

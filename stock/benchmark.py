@@ -92,7 +92,7 @@ def main() -> None:
             costs = _measure(parser.parse_args(), Path(scratch))
     except (StockError, store.FetchError, ArchError) as error:
         sys.exit(str(error))
-    print("| builder | wall s | CPU s | peak MiB | wheels MiB | ninja's wall time over it |")
+    print("| builder | wall s | CPU s | peak MiB | modules MiB | ninja's wall time over it |")
     print("|---|---|---|---|---|---|")
     for name, cost in costs.items():
         ratio = costs["ninja"].wall_s / cost.wall_s

@@ -2,15 +2,13 @@
 
 import contextlib
 import dataclasses
-import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _len_torch_dispatch_stack
 from torch.compiler import is_dynamo_compiling
 
 from flashinfer.gemm import tuning
@@ -18,6 +16,12 @@ from flashinfer.gemm.arguments import output
 from flashinfer.gemm.call import BMM_FP8, PDL, Call
 from flashinfer.gemm.tactics import Catalog, Launcher, Offer, catalog_of
 from flashinfer.runtime import custom_op
+from flashinfer.runtime.torch_internals import (
+    Allocator,
+    allocator,
+    count_dispatch_modes,
+    current_device,
+)
 
 _MAX_KEYS = 1 << 16
 _MAX_KINDS_PER_KEY = 4
@@ -40,9 +44,7 @@ class Scope:
     records: list[Record] | None = None
     settings: tuning.Settings = field(default_factory=tuning.Settings)
     # For calls of given shapes, what allocates the result and a launcher for each kind of them.
-    bound: dict[Any, tuple[Callable[[], Tensor], tuple[Launcher, ...]]] = field(
-        default_factory=dict
-    )
+    bound: dict[Any, tuple[Allocator, tuple[Launcher, ...]]] = field(default_factory=dict)
 
 
 _DEFAULT_SCOPE = Scope()
@@ -69,14 +71,13 @@ def multiply(
     """Runs a `Call` on the current stream of its device, into a new tensor if ``out`` is None."""
     # A repeated eager call ends in this branch, where each Python call would add 2% to its time.
     # The key only narrows the search: a launcher checks every argument, and declines other kinds.
-    if not (is_dynamo_compiling() or _len_torch_dispatch_stack()):
+    if not (is_dynamo_compiling() or count_dispatch_modes()):
         try:
-            allocate, launchers = _thread.scope.bound[
-                options, dtype, a.get_device(), a.shape, b.shape
-            ]
+            device = a.get_device()
+            allocate, launchers = _thread.scope.bound[options, dtype, device, a.shape, b.shape]
         except (AttributeError, KeyError, TypeError):
-            pass
-        else:
+            launchers = ()
+        if launchers and (out is not None or device == current_device()):
             result = allocate() if out is None else out
             for launcher in launchers:
                 if launcher(a, b, a_scale, b_scale, alpha, bias, result, options):
@@ -106,9 +107,7 @@ def _launch(
     if new := _launch_new_kind(Call(a, b, a_scale, b_scale, alpha, bias, out, options)):
         if len(bound) >= _MAX_KEYS:
             bound.clear()
-        # PyTorch allocates fastest when given bare sizes. The empty tensor holds no memory.
-        allocate = functools.partial(out.new_empty(0).new_empty, *out.shape)
-        bound[key] = allocate, (new, *launchers)[:_MAX_KINDS_PER_KEY]
+        bound[key] = allocator(out.shape, out.dtype), (new, *launchers)[:_MAX_KINDS_PER_KEY]
 
 
 def _launch_new_kind(call: Call) -> Launcher | None:

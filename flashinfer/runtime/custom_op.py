@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import torch
-from torch._C import _len_torch_dispatch_stack
 from torch.compiler import is_compiling
+
+from flashinfer.runtime.torch_internals import count_dispatch_modes
 
 Launch = TypeVar("Launch", bound=Callable[..., None])
 
@@ -31,7 +32,7 @@ def custom_op(name: str, *, mutates: tuple[str, ...]) -> Callable[[Launch], Laun
 
         @functools.wraps(launch)
         def call(*args: Any) -> None:
-            if is_compiling() or _len_torch_dispatch_stack():
+            if is_compiling() or count_dispatch_modes():
                 operator(*args)
             else:
                 launch(*args)

@@ -14,7 +14,13 @@ using tvm::ffi::Any;
 using tvm::ffi::AnyView;
 using tvm::ffi::Function;
 using tvm::ffi::PackedArgs;
-using tvm::ffi::String;
+
+// The options, as flashinfer/quantization/options.py has them: a layout, a format, then flags.
+constexpr int64_t kNoPdl = 1 << 4;
+constexpr int64_t kInverted = 1 << 5;
+constexpr int64_t kShuffled = 1 << 6;
+constexpr int64_t kHardwareE2m1 = 1 << 7;
+constexpr int64_t kNamedA = 1 << 8;
 
 // Read at every launch, as FlashInfer does, and in C++ because that is cheaper.
 bool transformer_engine_rounding() {
@@ -32,12 +38,15 @@ bool is_nvfp4(Format format) {
 
 int block_size(Format format) { return is_nvfp4(format) ? 16 : 32; }
 
-// Whether the kernels can read `x` as it lies, and on the device that holds `values`.
-bool is_readable(const TensorView& x, const TensorView& values) {
-  if (x.device().device_type != values.device().device_type ||
-      x.device().device_id != values.device().device_id) {
-    return false;
-  }
+bool are_together(const TensorView& one, const TensorView& other) {
+  return one.device().device_type == other.device().device_type &&
+         one.device().device_id == other.device().device_id;
+}
+
+// Whether the kernels can read the operands as they lie, on the device that holds `values`.
+bool are_readable(const TensorView& x, AnyView global_scale, const TensorView& values) {
+  const auto scale = global_scale.try_cast<TensorView>();
+  if (!are_together(x, values) || (scale && !are_together(*scale, values))) return false;
   return x.IsContiguous() ||
          (x.ndim() == 2 && x.stride(1) == 1 && x.stride(0) * x.dtype().bits % 128 == 0);
 }
@@ -87,7 +96,7 @@ void describe_results(const Argument& values, const Argument& scales, const Argu
 }
 
 // `given` is a number or a tensor.
-void describe_global(const char* name, AnyView given, const Argument& input, Problem& problem) {
+void describe_global(const char* name, AnyView given, Problem& problem) {
   GlobalScale& global = problem.global;
   global.transformer_engine = transformer_engine_rounding();
   if (const auto number = given.try_cast<double>()) {
@@ -95,7 +104,7 @@ void describe_global(const char* name, AnyView given, const Argument& input, Pro
     return;
   }
   const Argument scale(name, given.cast<TensorView>());
-  const int64_t count = scale.on_device_of(input).dtype({kFloat32}).contiguous().tensor.numel();
+  const int64_t count = scale.dtype({kFloat32}).contiguous().tensor.numel();
   FLASHINFER_REQUIRE(count == 1 || count == problem.rows)
       << name << " must have 1 element or one for each of " << problem.rows << " rows, not "
       << count;
@@ -104,19 +113,18 @@ void describe_global(const char* name, AnyView given, const Argument& input, Pro
 }
 
 // Gives a function of (input, global scale, values, scales[, token scales]). It returns false and
-// does nothing unless the input `is_readable`, which spares Python that test on every call. The
-// names are the calling Python function's. The MX formats ignore the global scale.
-Function bind(bool hardware_e2m1, int64_t format, int64_t layout, bool pdl, bool inverted,
-              bool shuffle, String input_name, String global_name) {
-  FLASHINFER_REQUIRE(format >= 0 && format <= static_cast<int>(Format::kMxfp8)) << "unknown format";
-  FLASHINFER_REQUIRE(layout >= 0 && layout <= static_cast<int>(SfLayout::kLinear))
-      << "layout must be an SfLayout";
+// does nothing unless the operands `are_readable`, which spares Python that test on every call.
+// The MX formats ignore the global scale.
+Function bind(int64_t options) {
   Problem settings{};
-  settings.format = static_cast<Format>(format);
-  settings.layout = static_cast<SfLayout>(layout);
-  settings.shuffle = shuffle;
-  settings.hardware_e2m1 = hardware_e2m1;
-  settings.global.inverted = inverted;
+  settings.layout = static_cast<SfLayout>(options & 3);
+  settings.format = static_cast<Format>(options >> 2 & 3);
+  settings.shuffle = options & kShuffled;
+  settings.hardware_e2m1 = options & kHardwareE2m1;
+  settings.global.inverted = options & kInverted;
+  FLASHINFER_REQUIRE(settings.layout <= SfLayout::kLinear) << "options name no layout: " << options;
+  const char* input_name = options & kNamedA ? "a" : "input";
+  const char* global_name = options & kNamedA ? "a_global_sf" : "global_scale";
 
   return Function::FromPacked([=](PackedArgs arguments, Any* accepted) {
     const bool per_token = settings.format == Format::kNvfp4PerToken;
@@ -124,17 +132,15 @@ Function bind(bool hardware_e2m1, int64_t format, int64_t layout, bool pdl, bool
     const auto tensor = [&](int index, const char* name) {
       return Argument(name, arguments[index].cast<TensorView>());
     };
-    const Argument input = tensor(0, input_name.c_str()), values = tensor(2, "values");
-    const bool readable = is_readable(input.tensor, values.tensor);
+    const Argument input = tensor(0, input_name), values = tensor(2, "values");
+    const bool readable = are_readable(input.tensor, arguments[1], values.tensor);
     *accepted = readable;
     if (!readable) return;
 
     Problem problem = settings;
     describe_input(input, problem);
     describe_results(values, tensor(3, "scales"), input, problem);
-    if (is_nvfp4(problem.format)) {
-      describe_global(global_name.c_str(), arguments[1], input, problem);
-    }
+    if (is_nvfp4(problem.format)) describe_global(global_name, arguments[1], problem);
     if (per_token) {
       const Argument tokens = tensor(4, "token_scales");
       tokens.on_device_of(input).dtype({kFloat32}).contiguous().numel(problem.rows);
@@ -142,6 +148,7 @@ Function bind(bool hardware_e2m1, int64_t format, int64_t layout, bool pdl, bool
     }
     if (problem.rows == 0) return;
     const DeviceScope scope(input);
+    const bool pdl = !(options & kNoPdl);
     check_cuda(launch_quantizer(problem, scope.stream(), pdl), "the quantizer's launch");
   });
 }

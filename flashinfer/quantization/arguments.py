@@ -23,17 +23,19 @@ def unknown_backend(backend: object) -> ValueError:
 def check_layout(name: str, layout: object) -> int:
     """Returns an `SfLayout` or its value, and refuses all else."""
     # True, meant as "swizzled", would pass for layout_8x4, and False for layout_128x4.
-    if layout not in (0, 1, 2) or type(layout) is bool:
-        raise ValueError(f"{name} must be an SfLayout, not {layout!r}")
-    return layout
+    if type(layout) is SfLayout or (type(layout) is int and 0 <= layout <= 2):
+        return layout
+    raise ValueError(f"{name} must be an SfLayout, not {layout!r}")
 
 
 def layout_from_flags(is_sf_swizzled_layout: bool, is_sf_8x4_layout: bool) -> int:
     """Returns the value of the `SfLayout`. As upstream, 8x4 counts only if swizzling is on."""
+    if is_sf_swizzled_layout is True:
+        return 1 if is_sf_8x4_layout else 0
+    if is_sf_swizzled_layout is False:
+        return 2
     # As truth values, layout_128x4 and layout_linear would each select the other.
-    if type(is_sf_swizzled_layout) is SfLayout:  # type: ignore[comparison-overlap]
-        raise ValueError("is_sf_swizzled_layout must be True or False, not an SfLayout")
-    return (1 if is_sf_8x4_layout else 0) if is_sf_swizzled_layout else 2
+    raise ValueError(f"is_sf_swizzled_layout must be True or False, not {is_sf_swizzled_layout!r}")
 
 
 def matrix_shape(name: str, shape: Sequence[int], block_size: int) -> tuple[int, int]:

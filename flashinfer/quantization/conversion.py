@@ -6,7 +6,7 @@ import torch
 
 from cuda_rules import arch
 from flashinfer import env
-from flashinfer.quantization.formats import MXFP4
+from flashinfer.quantization.options import HARDWARE_E2M1, MXFP4
 from flashinfer.runtime import ModuleFunction, gpu_of
 from flashinfer.tllm_enums import SfLayout
 
@@ -26,7 +26,7 @@ class HardwareConversion(dict[int, bool]):
         with torch.cuda.device(device):
             if torch.cuda.is_current_stream_capturing():
                 return False  # The comparison has to wait for the GPU.
-        self[device] = torch.equal(self._convert(device, True), self._convert(device, False))
+        self[device] = torch.equal(self._convert(device, HARDWARE_E2M1), self._convert(device, 0))
         if not self[device]:
             warnings.warn(
                 f"the hardware's FP4 conversion is set aside on cuda:{device}, since it differs "
@@ -36,11 +36,9 @@ class HardwareConversion(dict[int, bool]):
             )
         return self[device]
 
-    def _convert(self, device: int, in_hardware: bool) -> torch.Tensor:
+    def _convert(self, device: int, options: int) -> torch.Tensor:
         # Eighths from -6 to 6 hit every code and every tie, and each in every position of a word.
         x = (torch.arange(97 * 32, device=device) % 97 / 8 - 6).to(torch.bfloat16).view(97, 32)
         values, scales = (x.new_zeros(97, cols, dtype=torch.uint8) for cols in (16, 1))
-        layout = int(SfLayout.layout_linear)
-        launcher = self._bind[device](in_hardware, MXFP4, layout, False, False, False, "x", "")
-        launcher(x, None, values, scales)
+        self._bind[device](options | MXFP4 | SfLayout.layout_linear)(x, None, values, scales)
         return values

@@ -8,23 +8,20 @@ from torch import Tensor
 from flashinfer.quantization.arguments import (
     BACKENDS,
     check_layout,
-    check_tensor,
     layout_from_flags,
     unknown_backend,
 )
-from flashinfer.quantization.formats import MXFP4, NVFP4, NVFP4_PER_TOKEN
 from flashinfer.quantization.launch import quantize
+from flashinfer.quantization.options import (
+    INVERTED,
+    MXFP4,
+    NAMED_A,
+    NVFP4,
+    NVFP4_PER_TOKEN,
+    SHUFFLED,
+    pdl_option,
+)
 from flashinfer.tllm_enums import SfLayout
-
-
-def _to_gpu(a: Tensor, global_scale: Tensor | float) -> tuple[Tensor, Tensor | float]:
-    """Moves whichever of the two is on the CPU to the GPU of the other, or to the current one."""
-    check_tensor("a", a)
-    if not isinstance(global_scale, Tensor):
-        return a.cuda(), global_scale
-    if a.is_cpu:
-        a = a.cuda(global_scale.device if global_scale.is_cuda else None)
-    return a, global_scale.to(a.device) if global_scale.is_cpu else global_scale
 
 
 def _refuse(name: str) -> NotImplementedError:
@@ -62,14 +59,16 @@ def fp4_quantize(
             "sf_vec_size must be 16 with sf_use_ue8m0=False (NVFP4) or 32 with sf_use_ue8m0=True "
             f"(MXFP4), not {sf_vec_size} with sf_use_ue8m0={sf_use_ue8m0}"
         )
-    layout = layout_from_flags(is_sf_swizzled_layout, is_sf_8x4_layout)
+    options = layout_from_flags(is_sf_swizzled_layout, is_sf_8x4_layout)
+    if enable_pdl is not None:
+        options |= pdl_option(enable_pdl)
     if sf_use_ue8m0:
-        return quantize(input, None, MXFP4, layout, enable_pdl, "input")
+        return quantize(input, None, options | MXFP4)
     if global_scale is None:
         raise ValueError("global_scale is required for NVFP4; it is usually 448 * 6 / amax")
-    return quantize(
-        input, global_scale, NVFP4, layout, enable_pdl, "input", is_global_scale_inversed
-    )
+    if is_global_scale_inversed:
+        options |= INVERTED
+    return quantize(input, global_scale, options | NVFP4)
 
 
 def nvfp4_quantize(
@@ -107,13 +106,14 @@ def nvfp4_quantize(
         raise ValueError(f"sf_vec_size must be 16 for NVFP4, not {sf_vec_size}")
     if a_global_sf is None:
         raise ValueError("a_global_sf is required; it is usually 448 * 6 / amax")
-    if do_shuffle and (layout != SfLayout.layout_128x4 or per_token_activation):
-        raise ValueError("do_shuffle needs sfLayout=layout_128x4 and no per_token_activation")
-
-    if getattr(a, "is_cpu", False) or getattr(a_global_sf, "is_cpu", False):
-        a, a_global_sf = _to_gpu(a, a_global_sf)
-    format = NVFP4_PER_TOKEN if per_token_activation else NVFP4
-    return quantize(a, a_global_sf, format, layout, enable_pdl, "a", False, do_shuffle)
+    options = NAMED_A | (NVFP4_PER_TOKEN if per_token_activation else NVFP4) | layout
+    if do_shuffle:
+        if layout != SfLayout.layout_128x4 or per_token_activation:
+            raise ValueError("do_shuffle needs sfLayout=layout_128x4 and no per_token_activation")
+        options |= SHUFFLED
+    if enable_pdl is not None:
+        options |= pdl_option(enable_pdl)
+    return quantize(a, a_global_sf, options)
 
 
 def mxfp4_quantize(
@@ -127,7 +127,7 @@ def mxfp4_quantize(
     """Quantizes to MXFP4 like `fp4_quantize`, first moving a CPU tensor to the current GPU."""
     if backend not in BACKENDS:
         raise unknown_backend(backend)
-    layout = check_layout("sfLayout", sfLayout)
-    if getattr(a, "is_cpu", False):
-        a = a.cuda()
-    return quantize(a, None, MXFP4, layout, enable_pdl, "a")
+    options = NAMED_A | MXFP4 | check_layout("sfLayout", sfLayout)
+    if enable_pdl is not None:
+        options |= pdl_option(enable_pdl)
+    return quantize(a, None, options)

@@ -2,83 +2,104 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _len_torch_dispatch_stack
-from torch._C._dynamo.guards import _empty_strided_cuda  # type: ignore[attr-defined]
 from torch.compiler import is_dynamo_compiling
 
 from flashinfer.quantization.arguments import check_tensor
 from flashinfer.quantization.conversion import HardwareConversion
-from flashinfer.quantization.formats import MXFP4, MXFP8, NVFP4, describe_results
+from flashinfer.quantization.options import (
+    FORMAT_MASK,
+    HARDWARE_E2M1,
+    MXFP4,
+    MXFP8,
+    NAMED_A,
+    NVFP4,
+    SHUFFLED,
+    argument_names,
+    describe_results,
+)
 from flashinfer.runtime import ModuleFunction, custom_op
+from flashinfer.runtime.torch_internals import (
+    Allocator,
+    allocator,
+    count_dispatch_modes,
+    current_device,
+)
+
+GlobalScale = Tensor | float | None
 
 # Takes the input, the global scale and the results to fill. Returns False, having done nothing, if
-# the input is on another device than the results or has strides that the kernels cannot read.
+# a tensor is on another device than the results, or the kernels cannot read the input's strides.
 Launcher = Callable[..., bool]
 
+# A launcher, and what allocates the values, the scales and any per-token factors.
+Plan = tuple[Launcher, Allocator, Allocator, Allocator | None]
+
 _MAX_PLANS = 1 << 14
-# From a public function's name for its input to its name for the global scale.
-_GLOBAL_NAMES = {"input": "global_scale", "a": "a_global_sf"}
 
 _BIND_FP4 = ModuleFunction("fp4_quantization", "bind")
 _BIND_MXFP8 = ModuleFunction("mxfp8_quantization", "bind")
 _IN_HARDWARE = HardwareConversion(_BIND_FP4)
 
-# For each kind of eager call, by device: its launcher, and a function that allocates each result.
-_plans: dict[Any, dict[int, tuple[Any, ...]]] = {}
+# By the options and the input's shape, and then by device.
+_plans: dict[tuple[int, torch.Size], dict[int, Plan]] = {}
 
 
-def quantize(
-    x: Tensor,
-    global_scale: Tensor | float | None,
-    format: int,
-    layout: int,
-    pdl: bool | None,
-    name: str,
-    inverted: bool = False,
-    shuffle: bool = False,
-    alignment: int = 1,
+def quantize(x: Tensor, global_scale: GlobalScale, options: int) -> tuple[Tensor, ...]:
+    """Quantizes on the current stream of the input's device, into new tensors."""
+    if is_dynamo_compiling() or count_dispatch_modes():
+        return _check_and_quantize(x, global_scale, options, remember=False)
+    # A repeated eager call ends in this block, where each Python call would add 1% to its time.
+    try:
+        launcher, new_values, new_scales, new_factors = _plans[options, x.shape][current_device()]
+        values, scales = new_values(), new_scales()
+        if new_factors is None:
+            if launcher(x, global_scale, values, scales):
+                return values, scales
+        elif launcher(x, global_scale, values, scales, factors := new_factors()):
+            return values, scales, factors
+        del values, scales
+    except (AttributeError, KeyError, TypeError, ValueError):
+        pass  # The call is of a new kind, or what follows converts or refuses an argument.
+    return _check_and_quantize(x, global_scale, options, remember=True)
+
+
+def _check_and_quantize(
+    x: Tensor, global_scale: GlobalScale, options: int, remember: bool
 ) -> tuple[Tensor, ...]:
-    """Returns a format's results. ``name`` is the caller's name for ``x``."""
-    key = None
-    # A repeated eager call ends in this branch, where each Python call would add 1% to its time.
-    if not (is_dynamo_compiling() or _len_torch_dispatch_stack()):
-        try:
-            key = x.shape, format, layout, pdl, name, inverted, shuffle, alignment
-            launcher, new_values, new_scales, new_factors = _plans[key][torch._C._cuda_getDevice()]
-            values, scales = new_values(), new_scales()
-            if not new_factors:
-                if launcher(x, global_scale, values, scales):
-                    return values, scales
-            elif launcher(x, global_scale, values, scales, factors := new_factors()):
-                return values, scales, factors
-            del values, scales
-        except (AttributeError, KeyError, TypeError, ValueError):
-            pass  # The call is of a new kind, or what follows converts or refuses an argument.
-
-    check_tensor(name, x)
-    if not x.is_cuda:
-        raise ValueError(f"{name} must be a CUDA tensor; it is on {x.device}")
-    if format in (NVFP4, MXFP4) and not shuffle and _is_column_major(x):
-        values, scales = quantize(x.mT, global_scale, format, layout, pdl, name, inverted)
-        return values.mT, scales.mT
+    x, global_scale = _on_one_gpu(x, global_scale, options)
+    if options & (FORMAT_MASK | SHUFFLED) in (NVFP4, MXFP4) and _is_column_major(x):
+        return tuple(each.mT for each in quantize(x.mT, global_scale, options))
     results = [
-        x.new_empty(shape, dtype=dtype)
-        for shape, dtype in describe_results(name, x.shape, format, layout, alignment)
+        x.new_empty(shape, dtype=dtype) for shape, dtype in describe_results(x.shape, options)
     ]
     if isinstance(global_scale, Tensor):
         tensor, number = global_scale, 1.0
     else:
         tensor, number = None, 1.0 if global_scale is None else float(global_scale)
-    settings = format, int(layout), pdl is None or bool(pdl), bool(inverted), bool(shuffle), name
     factors = results[2] if len(results) == 3 else None
-    _launch(x, tensor, number, results[0], results[1], factors, *settings)
-    if key and x.get_device() not in _plans.get(key, ()):
-        _remember(key, x.get_device(), settings, results)
+    _launch(x, tensor, number, results[0], results[1], factors, options)
+    if remember:
+        _remember(x, options, results)
     return tuple(results)
+
+
+def _on_one_gpu(x: Tensor, global_scale: GlobalScale, options: int) -> tuple[Tensor, GlobalScale]:
+    """Where FlashInfer does, moves a CPU tensor to the GPU of the other, or to the current one."""
+    name, global_name = argument_names(options)
+    check_tensor(name, x)
+    scale_device = global_scale.device if isinstance(global_scale, Tensor) else None
+    if options & NAMED_A and x.is_cpu:
+        x = x.cuda(scale_device if scale_device and scale_device.type == "cuda" else None)
+    if not x.is_cuda:
+        raise ValueError(f"{name} must be a CUDA tensor; it is on {x.device}")
+    if not isinstance(global_scale, Tensor) or global_scale.device == x.device:
+        return x, global_scale
+    if options & NAMED_A and global_scale.is_cpu:
+        return x, global_scale.to(x.device)
+    raise ValueError(f"{global_name} is on {global_scale.device} but {name} is on {x.device}")
 
 
 def _is_column_major(x: Tensor) -> bool:
@@ -90,28 +111,28 @@ def _is_column_major(x: Tensor) -> bool:
 
 
 @functools.cache
-def _bind(device: int, in_hardware: bool, format: int, *settings: Any) -> Launcher:
-    bind = _BIND_MXFP8 if format == MXFP8 else _BIND_FP4
-    launcher: Launcher = bind[device](in_hardware, format, *settings, _GLOBAL_NAMES[settings[-1]])
+def _bind(device: int, options: int) -> Launcher:
+    bind = _BIND_MXFP8 if options & FORMAT_MASK == MXFP8 else _BIND_FP4
+    launcher: Launcher = bind[device](options)
     return launcher
 
 
-def _launcher(device: int, format: int, *settings: Any) -> Launcher:
-    return _bind(device, format != MXFP8 and _IN_HARDWARE[device], format, *settings)
+def _launcher(device: int, options: int) -> Launcher:
+    in_hardware = options & FORMAT_MASK != MXFP8 and _IN_HARDWARE[device]
+    return _bind(device, options | HARDWARE_E2M1 if in_hardware else options)
 
 
-def _remember(key: Any, device: int, settings: tuple[Any, ...], results: list[Tensor]) -> None:
+def _remember(x: Tensor, options: int, results: list[Tensor]) -> None:
+    key, device = (options, x.shape), x.get_device()
     # A capture cannot decide how to convert to FP4, so its launcher must not outlive it.
-    if settings[0] != MXFP8 and device not in _IN_HARDWARE:
+    undecided = options & FORMAT_MASK != MXFP8 and device not in _IN_HARDWARE
+    if undecided or device in _plans.get(key, ()):
         return
     if len(_plans) >= _MAX_PLANS:
         _plans.clear()
-    # Inductor's allocator skips PyTorch's dispatcher. It serves only the current device.
-    allocators = [
-        functools.partial(_empty_strided_cuda, tuple(each.shape), each.stride(), each.dtype)
-        for each in results
-    ]
-    _plans.setdefault(key, {})[device] = (_launcher(device, *settings), *allocators, None)[:4]
+    values, scales, *factors = (allocator(each.shape, each.dtype) for each in results)
+    plan = _launcher(device, options), values, scales, factors[0] if factors else None
+    _plans.setdefault(key, {})[device] = plan
 
 
 @custom_op("quantize", mutates=("values", "scales", "factors"))
@@ -122,17 +143,12 @@ def _launch(
     values: Tensor,
     scales: Tensor,
     factors: Tensor | None,
-    format: int,
-    layout: int,
-    pdl: bool,
-    inverted: bool,
-    shuffle: bool,
-    name: str,
+    options: int,
 ) -> None:
-    launcher = _launcher(x.get_device(), format, layout, pdl, inverted, shuffle, name)
     global_scale = global_number if global_tensor is None else global_tensor
-    if not launcher(x, global_scale, values, scales, *([] if factors is None else [factors])):
+    results = [values, scales] if factors is None else [values, scales, factors]
+    if not _launcher(x.get_device(), options)(x, global_scale, *results):
         raise ValueError(
-            f"{name} must be contiguous, or a matrix whose contiguous rows lie a multiple of 16 "
-            "bytes apart; call contiguous() on it"
+            f"{argument_names(options)[0]} must be contiguous, or a matrix whose contiguous rows "
+            "lie a multiple of 16 bytes apart; call contiguous() on it"
         )

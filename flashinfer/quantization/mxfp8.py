@@ -10,9 +10,9 @@ from flashinfer.quantization.arguments import (
     matrix_shape,
     unknown_backend,
 )
-from flashinfer.quantization.formats import MXFP8
 from flashinfer.quantization.launch import quantize
 from flashinfer.quantization.layouts import block_scale_interleave
+from flashinfer.quantization.options import ALIGNMENT_SHIFT, MXFP8, pdl_option
 from flashinfer.tllm_enums import SfLayout
 
 
@@ -69,4 +69,7 @@ def mxfp8_quantize(
         raise ValueError(f"alignment must be a positive multiple of 32, not {alignment}")
     if getattr(input, "is_cpu", False):
         return _quantize_on_host(input, layout, alignment)
-    return quantize(input, None, MXFP8, layout, enable_pdl, "input", False, False, alignment)
+    options = alignment << ALIGNMENT_SHIFT | MXFP8 | layout
+    if enable_pdl is not None:
+        options |= pdl_option(enable_pdl)
+    return quantize(input, None, options)

@@ -1,5 +1,7 @@
 """Every test in this folder needs a GPU."""
 
+from unittest import mock
+
 import pytest
 import torch
 
@@ -7,3 +9,19 @@ import torch
 def pytest_runtest_setup(item):
     if not torch.cuda.is_available():
         pytest.skip("needs a CUDA GPU, and PyTorch sees none")
+
+
+@pytest.fixture(scope="module")
+def poisoned_outputs():
+    """Fills the quantizers' fresh results with 0xFF or NaN, so that an unwritten byte shows.
+
+    PyTorch's switch does that for a first call, and repeated calls allocate past it.
+    """
+
+    def allocator(shape, dtype):
+        return lambda: torch.empty(shape, dtype=dtype, device="cuda")
+
+    torch.use_deterministic_algorithms(True)
+    with mock.patch.multiple("flashinfer.quantization.launch", allocator=allocator, _plans={}):
+        yield
+    torch.use_deterministic_algorithms(False)

@@ -1,7 +1,5 @@
 """The quantizers' results, bit for bit against the NumPy reference."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 import torch
@@ -10,28 +8,13 @@ from hypothesis import strategies as st
 
 import flashinfer
 from flashinfer import SfLayout
-from flashinfer.quantization import launch
 from tests import reference
 
 HALVES = [torch.float16, torch.bfloat16]
 FORMATS = ["nvfp4", "mxfp4", "mxfp8"]
 PER_TOKEN = 1 / (448 * 6)
 
-
-@pytest.fixture(autouse=True, scope="module")
-def poisoned_outputs():
-    """Fills fresh results with 0xFF or NaN, so that an unwritten byte shows.
-
-    PyTorch's switch does that for a first call, and repeated calls allocate past it.
-    """
-
-    def allocate(shape, strides, dtype):
-        return torch.empty_strided(shape, strides, dtype=dtype, device="cuda")
-
-    torch.use_deterministic_algorithms(True)
-    with mock.patch.multiple(launch, _empty_strided_cuda=allocate, _plans={}):
-        yield
-    torch.use_deterministic_algorithms(False)
+pytestmark = pytest.mark.usefixtures("poisoned_outputs")
 
 
 def random_matrix(rows, cols, dtype=torch.bfloat16, seed=0):

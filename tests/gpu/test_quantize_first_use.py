@@ -6,6 +6,7 @@ import torch
 from cuda_rules import arch
 from flashinfer import mxfp4_quantize
 from flashinfer.quantization import conversion, launch
+from flashinfer.quantization.options import HARDWARE_E2M1
 from flashinfer.runtime import ModuleFunction
 
 BIND = ModuleFunction("fp4_quantization", "bind")
@@ -21,10 +22,10 @@ def test_conversion_that_agrees_is_used():
 
 
 def test_conversion_with_swapped_nibbles_is_set_aside():
-    def wrong(in_hardware, *settings):
+    def wrong(options):
         def launcher(x, global_scale, values, scales):
-            BIND[0](in_hardware, *settings)(x, global_scale, values, scales)
-            if in_hardware:
+            BIND[0](options)(x, global_scale, values, scales)
+            if options & HARDWARE_E2M1:
                 values.copy_(values >> 4 | values << 4)
 
         return launcher

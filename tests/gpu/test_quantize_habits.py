@@ -1,5 +1,7 @@
 """The quantizers behave as PyTorch's own operators do, and refuse bad tensors by name."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -38,6 +40,15 @@ def test_runs_on_the_current_stream(quantize):
         actual = quantize(x.copy_(source), g)
     torch.cuda.synchronize()
     assert_identical(actual, expected)
+
+
+@each_quantizer
+def test_runs_in_a_thread_that_has_no_cuda_context_yet(quantize):
+    x, g = inputs()
+    expected = quantize(x, g)
+    quantize(x, g)  # Leaves memory in PyTorch's cache, or allocating would give the thread one.
+    with ThreadPoolExecutor(1) as pool:
+        assert_identical(pool.submit(quantize, x, g).result(), expected)
 
 
 @each_quantizer
@@ -130,8 +141,11 @@ def test_a_call_like_an_earlier_one_is_still_transposed_converted_or_refused():
 
 
 def test_cpu_tensors_are_moved_where_upstream_moves_them():
-    for name in ("shuffled", "mxfp4"):
-        assert_identical(QUANTIZERS[name](*inputs(device="cpu")), QUANTIZERS[name](*inputs()))
+    x, g = inputs()
+    for quantize in (QUANTIZERS["shuffled"], QUANTIZERS["mxfp4"]):
+        expected = quantize(x, g)
+        for operands in ((x.cpu(), g.cpu()), (x.cpu(), g), (x, g.cpu())):
+            assert_identical(quantize(*operands), expected)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +161,7 @@ def test_cpu_tensors_are_moved_where_upstream_moves_them():
         (lambda x, g: flashinfer.fp4_quantize(x[:, ::2], g), "^input must be contiguous"),
         (lambda x, g: flashinfer.mxfp8_quantize(x.T), "^input must be contiguous"),
         (lambda x, g: flashinfer.mxfp8_quantize(x.as_strided((2, 32), (36, 1))), "16 bytes apart"),
-        (lambda x, g: flashinfer.fp4_quantize(x, g.cpu()), "^global_scale must be a CUDA tensor"),
+        (lambda x, g: flashinfer.fp4_quantize(x, g.cpu()), "^global_scale is on cpu but input"),
         (lambda x, g: flashinfer.fp4_quantize(x, g.double()), "^global_scale must be float32"),
         (lambda x, g: flashinfer.nvfp4_quantize(x, g.repeat(3)), "^a_global_sf must have 1 elem"),
         (lambda x, g: flashinfer.nvfp4_quantize(x[:96], g, do_shuffle=True), "^do_shuffle needs"),

@@ -11,7 +11,7 @@ from cuda_rules.arch import Gpu
 from flashinfer.jit import spec
 from flashinfer.jit.build import Build
 from flashinfer.jit.toolchain import find_toolchain
-from flashinfer.quantization.formats import MXFP8
+from flashinfer.quantization.options import MXFP8
 from tests import tools
 
 
@@ -29,7 +29,7 @@ def test_builds_from_and_into_folders_with_awkward_names(tmp_path, monkeypatch):
     library = Build(dataclasses.replace(module, root=folder), Gpu(9, 0), find_toolchain()).run()
 
     loaded = tvm_ffi.load_module(library)
-    launcher = loaded.bind(False, MXFP8, 0, False, False, False, "input", "")
+    launcher = loaded.bind(MXFP8)
     x = torch.zeros(1, 32)
     with pytest.raises(ValueError, match="input must be a CUDA tensor"):
         launcher(x, None, x, x)

@@ -66,6 +66,8 @@ def test_an_export_serves_any_number_of_rows():
         (lambda x: mxfp4_quantize(x.numpy()), "a must be a tensor"),
         (lambda x: mxfp8_quantize(x, sf_swizzle_layout=True), "sf_swizzle_layout must be an Sf"),
         (lambda x: mxfp8_quantize(x, SfLayout.layout_128x4), "is_sf_swizzled_layout"),
+        (lambda x: mxfp8_quantize(x, "linear"), "is_sf_swizzled_layout"),
+        (lambda x: mxfp4_quantize(x, "auto", SfLayout.layout_linear), "enable_pdl"),
         (lambda x: mxfp8_quantize(x, alignment=48), "alignment"),
         (lambda x: mxfp8_quantize(x.float()), "input"),
         (lambda x: mxfp8_quantize(x[:, :16]), "input"),

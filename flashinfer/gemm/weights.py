@@ -7,7 +7,6 @@ from flashinfer.gemm.arguments import shape_of, unknown_backend
 from flashinfer.gemm.call import PACKED_TILE_COLUMNS, PACKED_TILE_ROWS
 from flashinfer.gemm.modules import PORTABLE
 from flashinfer.quantization.arguments import check_tensor
-from flashinfer.quantization.layouts import as_words
 from flashinfer.runtime import ModuleFunction, custom_op
 
 BF16_FP4_BACKENDS = ("cudnn", "cute-dsl", "cute-dsl-native", "blackwell-native", "blackwell-tiled")
@@ -30,7 +29,10 @@ def prepare_low_latency_gemm_weights(
         raise ValueError(f"w must have N a multiple of 32 and K of 128, not {n} and {k}")
     if w.numel() == 0:
         return w.new_empty(k // 128, n, 128)
-    groups = as_words(w, torch.int64).view(n // 32, 8, 4, k // 128, 16)
+    # The copy moves words of 8 bytes, so they must be aligned. A trace cannot ask for the offset.
+    if torch.compiler.is_compiling() or not w.is_contiguous() or w.storage_offset() % 8:
+        w = w.clone(memory_format=torch.contiguous_format)
+    groups = w.view(-1).view(torch.int64).view(n // 32, 8, 4, k // 128, 16)
     blocks = groups.permute(3, 0, 2, 1, 4).contiguous()
     return blocks.view(w.dtype).view(k // 128, n, 128)
 
@@ -63,6 +65,9 @@ def prepare_bf16_fp4_weights(
     """
     check_bf16_fp4_options(backend, block_size)
     n, half_k = shape_of("b", b, 2)
+    # The scales of a transposed weight would have the right size, and the product would be wrong.
+    if b.stride(1) != 1 and not b.is_contiguous():
+        raise ValueError("b must be [N, K/2] with contiguous rows, not the .T that mm_fp4 takes")
     if not b.is_cuda:
         raise ValueError("b must be a CUDA tensor")
     check_tensor("b_descale", b_descale)

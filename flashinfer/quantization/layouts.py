@@ -1,32 +1,23 @@
-"""Moves scales and rows between layouts. These are PyTorch copies, so they run on any device."""
+"""Moves scales and rows between layouts, on any device."""
 
 import torch
 
 from flashinfer.quantization.arguments import check_tensor
+from flashinfer.runtime import ModuleFunction, custom_op
 from flashinfer.tllm_enums import SfLayout
+from flashinfer.utils import round_up
 
 _128X4, _8X4, _LINEAR = map(int, SfLayout)  # Plain integers are cheaper to look up and to trace.
-_WORDS = {1: torch.int32, 2: torch.int64}  # Hold four scales of that many bytes.
 _SCALE_TYPES = (torch.uint8, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e8m0fnu)
 
-
-def as_words(tensor: torch.Tensor, word: torch.dtype) -> torch.Tensor:
-    """Returns a tensor's bytes as flat, wider elements, which a strided copy moves faster."""
-    if (
-        torch.compiler.is_compiling()  # A trace cannot ask for the offset.
-        or not tensor.is_contiguous()
-        or tensor.storage_offset() * tensor.itemsize % word.itemsize
-    ):
-        tensor = tensor.clone(memory_format=torch.contiguous_format)
-    return tensor.view(-1).view(word)
+_INTERLEAVE = ModuleFunction("fp4_quantization", "interleave_scales")
 
 
 def padded_scale_shape(layout: int, rows: int, cols: int) -> tuple[int, int]:
     """Returns the rows and columns that a layout stores for ``rows`` x ``cols`` scales."""
     if layout == _LINEAR:
         return rows, cols
-    tile = 128 if layout == _128X4 else 8
-    return (rows + tile - 1) // tile * tile, (cols + 3) // 4 * 4
+    return round_up(rows, 128 if layout == _128X4 else 8), round_up(cols, 4)
 
 
 def linear_scales(scales: torch.Tensor, layout: int, rows: int, cols: int) -> torch.Tensor:
@@ -37,6 +28,16 @@ def linear_scales(scales: torch.Tensor, layout: int, rows: int, cols: int) -> to
     elif layout == _8X4:
         scales = scales.reshape(height // 8, width // 4, 8, 4).transpose(1, 2)
     return scales.reshape(height, width)[:rows, :cols]
+
+
+def _as_bits(tensor: torch.Tensor) -> torch.Tensor:
+    """Few of PyTorch's operators take the 8-bit floats."""
+    return tensor.view(torch.uint8) if tensor.dtype.itemsize == 1 else tensor
+
+
+@custom_op("interleave_scales", mutates=("out",))
+def _launch_interleave(scales: torch.Tensor, out: torch.Tensor, shuffle_group: int) -> None:
+    _INTERLEAVE[scales.get_device()](scales, out, shuffle_group)
 
 
 def _interleave(name: str, scales: torch.Tensor, shuffle_group: int = 8) -> torch.Tensor:
@@ -51,13 +52,15 @@ def _interleave(name: str, scales: torch.Tensor, shuffle_group: int = 8) -> torc
         return scales.new_empty(0)
     rows, cols = scales.shape[-2:]
     height, width = padded_scale_shape(_128X4, rows, cols)
-    bits = scales.view(torch.uint8) if dtype.itemsize == 1 else scales
-    if (rows, cols) != (height, width):
-        bits = torch.nn.functional.pad(bits, (0, width - cols, 0, height - rows))
-    # Four neighbours stay together, so they move as one word. A tile's rows are 4 runs of 32.
-    run = 32 // shuffle_group, 8, shuffle_group // 8
-    words = as_words(bits, _WORDS[dtype.itemsize]).view(-1, 4, *run, width // 4)
-    return words.permute(0, 5, 2, 4, 3, 1).reshape(-1).view(dtype)
+    batch = _as_bits(scales).contiguous().view(-1, rows, cols)
+    if batch.is_cuda:
+        result = batch.new_empty(batch.shape[0] * height * width)
+        _launch_interleave(batch, result, shuffle_group)
+        return result.view(dtype)
+    padded = torch.nn.functional.pad(batch, (0, width - cols, 0, height - rows))
+    run = 32 // shuffle_group, 8, shuffle_group // 8  # A tile's rows are 4 such runs of 32.
+    tiles = padded.view(-1, 4, *run, width // 4, 4).permute(0, 5, 2, 4, 3, 1, 6)
+    return tiles.reshape(-1).view(dtype)
 
 
 def block_scale_interleave(
@@ -102,8 +105,7 @@ def shuffle_matrix_a(input_tensor: torch.Tensor, epilogue_tile_m: int) -> torch.
     rows = input_tensor.shape[0]
     order = torch.arange(rows, device=input_tensor.device).view(rows // group, 8, group // 8).mT
     # A gather copies whole rows in wide words; a transposed view would be copied byte by byte.
-    bits = input_tensor.view(torch.uint8) if input_tensor.dtype.itemsize == 1 else input_tensor
-    return bits.index_select(0, order.reshape(rows)).view(input_tensor.dtype)
+    return _as_bits(input_tensor).index_select(0, order.reshape(rows)).view(input_tensor.dtype)
 
 
 def shuffle_matrix_sf_a(

@@ -10,6 +10,6 @@ from tests import tools
 def test_e2m1_conversion(image, native):
     (library,) = (path for path in tools.paths("MODULES") if path.stem == "fp4_quantization")
     listing = tools.cuobjdump("--dump-sass", "-arch", f"sm_{image}", library)
-    kernels = listing.split("Function :")[1:]
+    kernels = [each for each in listing.split("Function :")[1:] if "quantize_" in each.split()[0]]
     assert kernels
     assert all(("F2FP.SATFINITE.E2M1" in kernel) == native for kernel in kernels)

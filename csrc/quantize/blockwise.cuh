@@ -7,42 +7,74 @@
 
 namespace flashinfer::quantize {
 
-inline constexpr int kBlockwiseThreads = 128;
+inline constexpr uint32_t kBlockwiseThreads = 128;
+
+// Divides numbers below 2^31 exactly, in two instructions where the GPU would take twenty.
+class Divisor {
+ public:
+  explicit Divisor(uint32_t divisor) : value(divisor) {
+    while (uint64_t{1} << (shift_ - 31) < divisor) ++shift_;
+    reciprocal_ = ceil_div(uint64_t{1} << shift_, divisor);
+  }
+
+  __device__ __forceinline__ uint32_t divide(uint32_t number) const {
+    return uint64_t{number} * reciprocal_ >> shift_;
+  }
+
+  const uint32_t value;
+
+ private:
+  uint32_t shift_ = 31;
+  uint32_t reciprocal_;
+};
 
 // The first `chunk_blocks` thread blocks have a thread for each chunk, and the rest write padding.
 // That fits in 32 registers, so the GPU runs full, and its loads alone saturate memory.
 template <typename Recipe, typename Input>
 __global__ void __launch_bounds__(kBlockwiseThreads)
-    quantize_blockwise(const __grid_constant__ Problem problem, uint32_t chunk_blocks,
-                       uint32_t row_chunks) {
-  const uint32_t thread = blockIdx.x * kBlockwiseThreads + threadIdx.x;
+    quantize_blockwise(uint32_t prefetched_chunks, uint32_t chunk_blocks, const Divisor row_chunks,
+                       const __grid_constant__ Problem problem) {
+  // A small call mostly waits for memory, so this comes before any other arithmetic.
+  const uint32_t first = blockIdx.x * kBlockwiseThreads;
+  if (threadIdx.x == 0 && first < prefetched_chunks) {
+    constexpr uint32_t kBytes = kChunkSize * sizeof(Input);
+    prefetch_to_l2(static_cast<const char*>(problem.input) + first * kBytes,
+                   min(prefetched_chunks - first, kBlockwiseThreads) * kBytes);
+  }
+
+  const uint32_t thread = first + threadIdx.x;
   if (blockIdx.x >= chunk_blocks) {
     return write_padding<Recipe>(problem, thread - chunk_blocks * kBlockwiseThreads);
   }
-  const uint32_t row = thread / row_chunks;
-  const uint32_t index = thread % row_chunks;
+  const uint32_t row = row_chunks.divide(thread);
+  const uint32_t index = thread - row * row_chunks.value;
   const uint4* source = Chunk<Input>::find(problem, row, index);
   const float* global_source = Recipe::find_global(problem, row);
-  if (source && in_first_wave()) prefetch_to_l2(source);
   if (global_source && index == 0) prefetch_to_l2(global_source);
-  const Destination<Recipe> destination(problem, row, index);
   pdl_wait();
   pdl_trigger();
 
   Chunk<Input> chunk;
   chunk.load(source);
   const float global = global_source ? *global_source : problem.global.value;
+  const Destination<Recipe> destination(problem, row, index);
   destination.store(problem, chunk, Recipe::scale(problem, chunk.amax(), global));
 }
 
 template <typename Recipe, typename Input>
 cudaError_t launch_blockwise(const Problem& problem, cudaStream_t stream, bool pdl) {
-  const uint32_t row_chunks = padded_chunks<Recipe>(problem);
-  const uint32_t chunk_blocks = ceil_div(problem.rows * row_chunks, kBlockwiseThreads);
+  const int64_t row_bytes = int64_t{problem.input_chunks} * kChunkSize * sizeof(Input);
+  // A prefetch takes one range, which would include any gaps between the rows.
+  const uint32_t prefetched_chunks =
+      problem.row_stride_bytes == row_bytes
+          ? min(problem.rows * problem.input_chunks, kFirstWaveThreads)
+          : 0;
+  const Divisor row_chunks(padded_chunks<Recipe>(problem));
+  const uint32_t chunk_blocks = ceil_div(problem.rows * row_chunks.value, kBlockwiseThreads);
   const uint32_t padding_blocks = ceil_div(padding_threads<Recipe>(problem), kBlockwiseThreads);
   return launch<quantize_blockwise<Recipe, Input>>(
-      {chunk_blocks + padding_blocks, kBlockwiseThreads, 0, stream, pdl}, problem, chunk_blocks,
-      row_chunks);
+      {chunk_blocks + padding_blocks, kBlockwiseThreads, 0, stream, pdl}, prefetched_chunks,
+      chunk_blocks, row_chunks, problem);
 }
 
 }  // namespace flashinfer::quantize

@@ -11,7 +11,7 @@ namespace flashinfer::quantize {
 
 // About the threads that a large GPU holds at once. Only they can start before the previous kernel
 // has ended, and prefetches from all the others would cost up to 4% of the bandwidth.
-__device__ __forceinline__ bool in_first_wave() { return blockIdx.x * blockDim.x < 1u << 18; }
+inline constexpr uint32_t kFirstWaveThreads = 1 << 18;
 
 // `Input` is __half, __nv_bfloat16 or __nv_fp8_e4m3, which is widened to __half as it is loaded.
 template <typename Input>

@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
 #pragma unroll
   for (int i = 0; i < kResidentChunks; ++i) {
     const uint4* source = find(i * blockDim.x + threadIdx.x);
-    if (source && in_first_wave()) prefetch_to_l2(source);
+    if (source && row * blockDim.x < kFirstWaveThreads) prefetch_to_l2(source);
   }
   if (global_source && threadIdx.x == 0) prefetch_to_l2(global_source);
   pdl_wait();

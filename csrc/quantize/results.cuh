@@ -19,8 +19,8 @@ FLASHINFER_HOST_DEVICE uint32_t padded_chunks(const Problem& problem) {
   return padded_scale_cols(problem.layout, row_blocks<Recipe>(problem)) * Recipe::kChunksPerBlock;
 }
 
-// The places of one chunk's results. They depend on no input, so a kernel can work them out while
-// it waits.
+// The places of one chunk's results. They depend on no input, so a kernel works them out while its
+// loads are in flight.
 template <typename Recipe>
 class Destination {
   static constexpr uint32_t kNowhere = ~0u;

@@ -31,6 +31,9 @@ def autotune(
     is listed earlier, and the heuristics' choice is listed first. None keeps the value of an
     enclosing context, and ``skip_ops`` adds to it.
     """
+    # A path in this place would count as True, and its results would never be saved.
+    if tune_mode not in (True, False):
+        raise ValueError(f"tune_mode must be True or False, not {tune_mode!r}; a file is cache=")
     outer = dispatch.current_settings()
     skipped = [skip_ops] if isinstance(skip_ops, str) else skip_ops or []
     changes: dict[str, Any] = {"tune": tune_mode, "skip_ops": outer.skip_ops.union(skipped)}

@@ -154,9 +154,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         commands.add_parser(name, help=command.__doc__, description=command.__doc__)
     commands.choices["module-status"].add_argument(
         "--gpu",
-        action="append",
+        action="extend",
+        nargs="+",
         metavar="CAPABILITY",
-        help="answer for a GPU such as 12.1 instead of those present; may be repeated",
+        help="answer for GPUs such as 9.0 12.1 instead of those present",
     )
     options = parser.parse_args(argv)
     try:

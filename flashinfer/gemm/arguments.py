@@ -29,9 +29,10 @@ class Operator(Protocol[P]):
 
 
 def _is_compute_capability_supported(cc: int) -> bool:
-    gpu = arch.Gpu(*divmod(cc, 10))
-    floors = [unit.min_arch for unit in spec.modules()[PORTABLE].kernels if unit.min_arch]
-    return all(arch.runs_on(arch.Image(arch.Arch.parse(each), "ptx"), gpu) for each in floors)
+    # 9.0 or 9 would be taken for a GPU too old for any kernel.
+    if not isinstance(cc, int) or cc < 10:
+        raise ValueError(f"cc must be a whole number such as 90 for 9.0, not {cc!r}")
+    return spec.modules()[PORTABLE].is_written_for(arch.Gpu(*divmod(cc, 10)))
 
 
 def operator(backends: Collection[str]) -> Callable[[Callable[P, Tensor]], Operator[P]]:

@@ -1,8 +1,12 @@
 """The one form in which every GEMM reaches a module. ``csrc/gemm/binding/call.cc`` reads it."""
 
+import math
 from typing import NamedTuple
 
 from torch import Tensor
+
+from flashinfer.quantization.layouts import padded_scale_shape
+from flashinfer.tllm_enums import SfLayout
 
 # A call's options are a plain int, since it is built and hashed on every launch: an operator...
 MM_FP8, BMM_FP8, GROUPWISE, MM_MXFP8, MM_NVFP4, MM_MXFP4, MM_BF16_FP4 = range(7)
@@ -50,9 +54,9 @@ class Call(NamedTuple):
             a_scale = a_scale.narrow(1 if self.options & A_SCALE_TRANSPOSED else 0, 0, rows)
         elif a_scale is not None and self.operator != BMM_FP8:
             # Both swizzled layouts store one tile of rows after another.
-            tile = 8 if self.options & A_SCALE_8X4 else 128
+            layout = SfLayout.layout_8x4 if self.options & A_SCALE_8X4 else SfLayout.layout_128x4
             blocks = self.a.shape[1] // {MM_NVFP4: 8, MM_MXFP4: 16, MM_MXFP8: 32}[self.operator]
-            a_scale = a_scale.as_strided((-(-m // tile) * tile * -(-blocks // 4) * 4,), (1,))
+            a_scale = a_scale.as_strided((math.prod(padded_scale_shape(layout, m, blocks)),), (1,))
         if alpha is not None:
             alpha = alpha.reshape(-1)[:m]
         a, out = self.a.narrow(-2, 0, m), self.out.narrow(-2, 0, m)

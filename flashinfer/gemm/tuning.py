@@ -12,15 +12,15 @@ from flashinfer.gemm.tactics import Catalog
 from flashinfer.gemm.timing import time_tactics
 from flashinfer.gemm.tuning_cache import Buckets, Results, Target, merge
 
-# The names that `skip_ops` takes, which are FlashInfer's where it has one.
+# The names that `skip_ops` takes: the function's, and that in FlashInfer's tuner if it has one.
 _NAMES = {
-    options.MM_FP8: "fp8_gemm",
-    options.BMM_FP8: "fp8_gemm",
-    options.GROUPWISE: "gemm_fp8_nt_groupwise",
-    options.MM_MXFP8: "mxfp8_gemm",
-    options.MM_NVFP4: "fp4_gemm",
-    options.MM_MXFP4: "fp4_gemm",
-    options.MM_BF16_FP4: "bf16_fp4_gemm",
+    options.MM_FP8: ("mm_fp8", "fp8_gemm"),
+    options.BMM_FP8: ("bmm_fp8", "fp8_gemm"),
+    options.GROUPWISE: ("gemm_fp8_nt_groupwise",),
+    options.MM_MXFP8: ("mm_mxfp8", "mxfp8_gemm"),
+    options.MM_NVFP4: ("mm_fp4", "fp4_gemm"),
+    options.MM_MXFP4: ("mm_fp4", "fp4_gemm"),
+    options.MM_BF16_FP4: ("mm_bf16_fp4", "bf16_fp4_gemm"),
 }
 
 # What this process has measured, or read from a cache.
@@ -61,16 +61,16 @@ def _warn_of_stale_caches(target: Target) -> None:
             )
 
 
-def _name(call: Call) -> str:
+def _names(call: Call) -> tuple[str, ...]:
     if call.operator == options.MM_FP8 and call.options & options.SHUFFLED:
-        return "trtllm_low_latency_gemm"
+        return "mm_fp8", "trtllm_low_latency_gemm"
     return _NAMES[call.operator]
 
 
 def _problem(call: Call) -> str:
     dtypes = (str(each.dtype).removeprefix("torch.") for each in (call.a, call.b, call.out))
     shape = "x".join(map(str, call.b.shape))
-    return f"{_name(call)} options={call.options & ~options.PDL} b={shape} {' '.join(dtypes)}"
+    return f"{_names(call)[0]} options={call.options & ~options.PDL} b={shape} {' '.join(dtypes)}"
 
 
 def _target(catalog: Catalog) -> Target:
@@ -108,7 +108,7 @@ def _nearest(known: Buckets, m: int, round_up: bool) -> str | None:
 
 def tuned_tactic(catalog: Catalog, call: Call, settings: Settings) -> str | None:
     """Returns the name of the tactic that tuning prefers to the heuristics' choice, if any."""
-    if not (results or settings.tune) or _name(call) in settings.skip_ops:
+    if not (results or settings.tune) or settings.skip_ops.intersection(_names(call)):
         return None
     # Tactics add in different orders, so one per bucket would make a row's bits depend on M.
     if call.options & options.BATCH_INVARIANT:

@@ -89,6 +89,8 @@ def test_nothing_is_timed_when_skipped_or_switched_off(host, timed_rows):
     host("8.0")
     with autotune(skip_ops="fp8_gemm"), autotune(skip_ops={"fp4_gemm"}):
         multiply()
+    with autotune(skip_ops=["mm_fp8"]):
+        multiply()
     with autotune(False):
         multiply()
     assert timed_rows == []
@@ -97,6 +99,7 @@ def test_nothing_is_timed_when_skipped_or_switched_off(host, timed_rows):
 @pytest.mark.parametrize(
     "options",
     [
+        {"tune_mode": "tuning.json"},
         {"tuning_buckets": ()},
         {"tuning_buckets": (0, 4)},
         {"cuda_graph_profile_replays": 0},

@@ -41,7 +41,7 @@ def test_list_modules(run):
 
 
 def test_module_status_says_which_file_and_image_and_why(run, tmp_path):
-    spark, hopper = run("module-status", "--gpu", "12.1", "--gpu", "sm_90").split("\n9.0:\n")
+    spark, hopper = run("module-status", "--gpu", "12.1", "sm_90").split("\n9.0:\n")
     assert f"file: {tmp_path}/spark/fp4_quantization/fp4_quantization.so" in spark
     assert "image: sm_121a" in spark
     assert "has no better image" in spark

@@ -70,6 +70,12 @@ def test_backends_and_capabilities(name):
     assert not function.is_compute_capability_supported(75)
 
 
+@pytest.mark.parametrize("cc", [9, 9.0, "90", (9, 0)])
+def test_a_capability_in_another_form_is_refused(cc):
+    with pytest.raises(ValueError, match=r"^cc must be .* such as 90"):
+        flashinfer.mm_fp4.is_compute_capability_supported(cc)
+
+
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -94,6 +100,11 @@ def test_unprepared_weights_are_told_where_to_go():
         flashinfer.mm_fp8(empty(3, 256), empty(64, 256))
     with pytest.raises(ValueError, match="prepare_bf16_fp4_weights"):
         flashinfer.mm_bf16_fp4(empty(3, 64), empty(64, 32), X, backend="cudnn")
+
+
+def test_the_transposed_weight_of_mm_fp4_is_not_prepared_as_another_weight():
+    with pytest.raises(ValueError, match=r"^b must .* not the \.T"):
+        flashinfer.prepare_bf16_fp4_weights(empty(128, 128).T, empty(16, 128), backend="cudnn")
 
 
 @pytest.mark.parametrize("storage", ["plain", "offset", "transposed"])

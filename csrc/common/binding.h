@@ -8,7 +8,6 @@
 #include <tvm/ffi/error.h>
 #include <tvm/ffi/extra/c_env_api.h>
 #include <tvm/ffi/function.h>
-#include <tvm/ffi/optional.h>
 
 #include <cstdint>
 #include <initializer_list>
@@ -22,11 +21,9 @@
 
 namespace flashinfer {
 
-using tvm::ffi::Optional;
 using tvm::ffi::TensorView;
 
 inline constexpr DLDataType kUInt8{kDLUInt, 8, 1};
-inline constexpr DLDataType kInt32{kDLInt, 32, 1};
 inline constexpr DLDataType kFloat16{kDLFloat, 16, 1};
 inline constexpr DLDataType kBFloat16{kDLBfloat, 16, 1};
 inline constexpr DLDataType kFloat32{kDLFloat, 32, 1};
@@ -65,8 +62,9 @@ class Argument {
       if (tensor.dtype() == type) return *this;
     }
     std::ostringstream names;
-    for (const DLDataType& type : allowed)
+    for (const DLDataType& type : allowed) {
       names << (&type == allowed.begin() ? "" : " or ") << type;
+    }
     TVM_FFI_THROW(ValueError) << name << " must be " << names.str() << ", not " << tensor.dtype();
   }
 
@@ -127,8 +125,6 @@ class DeviceScope {
   ~DeviceScope() {
     if (previous_ != device_) cudaSetDevice(previous_);
   }
-
-  int device() const { return device_; }
 
   // PyTorch's current stream. tvm-ffi records it for the device of the call's first CUDA tensor.
   cudaStream_t stream() const {

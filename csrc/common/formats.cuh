@@ -16,12 +16,6 @@ namespace flashinfer {
 inline constexpr float kE2m1Max = 6.0f;
 inline constexpr float kE4m3Max = 448.0f;
 
-// Decodes the low four bits of `code`.
-__device__ __forceinline__ float e2m1_to_float(uint32_t code) {
-  // Placed at the bottom of a float's exponent, E2M1's subnormal is a float's subnormal.
-  return __uint_as_float((code & 8) << 28 | (code & 7) << 22) * 0x1p126f;
-}
-
 __device__ __forceinline__ float e4m3_to_float(uint8_t code) {
   return __half2float(__nv_cvt_fp8_to_halfraw(code, __NV_E4M3));
 }

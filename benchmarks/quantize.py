@@ -1,6 +1,6 @@
-"""Times the quantizers beside compiled torchao, the GPU's bandwidth and `torch._scaled_mm`.
+"""Times the quantizers beside compiled torchao and the GPU's bandwidth.
 
-Run as `python -m benchmarks.quantize`, with torchao installed. Prints Markdown tables.
+Run as `python -m benchmarks.quantize`, with torchao installed. Prints a Markdown table.
 """
 
 import argparse
@@ -27,7 +27,6 @@ _ROTATED_BYTES = 400 << 20
 _MAX_COPIES = 32
 _MAX_WORKERS = 15
 _PER_TOKEN = "NVFP4 per token"  # torchao has no such mode.
-
 
 _OURS: dict[str, Quantize] = {
     "NVFP4": flashinfer.fp4_quantize,
@@ -83,16 +82,16 @@ def _check(case: Case) -> None:
     """Also compiles the peer."""
     x, g = case.inputs()
     ours = _OURS[case.format](x, g)
-    if case.format != _PER_TOKEN:
-        for pair in zip(ours, _peer(case)(x, g), strict=True):
-            left, right = (each.view(torch.uint8).flatten() for each in pair)
-            if (left != right).sum() > 0.01 * len(left):  # NVFP4's ties may differ.
-                raise RuntimeError(f"the results differ from torchao's for {case}")
-    else:
+    if case.format == _PER_TOKEN:
         values, scales, factors = ours
         restored = flashinfer.e2m1_and_ufp8sf_scale_to_float(values, scales, factors).to(x.device)
         if not (restored - x).norm() < 0.11 * x.float().norm():
             raise RuntimeError(f"wrong results for {case}")
+        return
+    for pair in zip(ours, _peer(case)(x, g), strict=True):
+        left, right = (each.view(torch.uint8).flatten() for each in pair)
+        if (left != right).sum() > 0.01 * len(left):  # NVFP4's ties may differ.
+            raise RuntimeError(f"the results differ from torchao's for {case}")
 
 
 def _alone_us(calls: Sequence[timing.Call]) -> float:
@@ -141,7 +140,7 @@ def _measurements(cases: list[Case]) -> Iterator[tuple[Case, Measurement]]:
             worker.shutdown(wait=False)
 
 
-def _print_kernels(cases: list[Case]) -> None:
+def _print_table(cases: list[Case]) -> None:
     measured = list(_measurements(cases))
     bandwidth = timing.copy_bandwidth()
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {bandwidth / 1e6:.2f} TB/s")
@@ -155,22 +154,6 @@ def _print_kernels(cases: list[Case]) -> None:
         print(tables.line(case.format, size, ours.chained, ours.alone, share, *ratios))
 
 
-def _print_host_times() -> None:
-    x, g = Case("", 16, 4096).inputs()
-    narrow = x.to(torch.float8_e4m3fn)
-    transposed, dtype = narrow.T, x.dtype
-    print(f"\n{tables.heading('Eager call', 'Host µs', 'Of `torch._scaled_mm`', 'Its µs')}")
-    for name, quantize in _OURS.items():
-        calls: tuple[timing.Call, ...] = (
-            functools.partial(quantize, x, g),
-            lambda: torch._scaled_mm(narrow, transposed, g, g, out_dtype=dtype),
-        )
-        # The two take turns, since the host's speed drifts.
-        rounds = [[timing.host_us(call, rounds=3) for call in calls] for _ in range(7)]
-        own, peer = map(statistics.median, zip(*rounds, strict=True))
-        print(tables.line(name, own, own / peer, peer))
-
-
 def _shape(text: str) -> tuple[int, int]:
     rows, cols = text.lower().split("x")
     return int(rows), int(cols)
@@ -182,8 +165,7 @@ def main() -> None:
         "--shapes", nargs="+", type=_shape, default=list(map(_shape, _SHAPES)), metavar="MxK"
     )
     shapes = parser.parse_args().shapes
-    _print_kernels([Case(name, *shape) for name in _OURS for shape in shapes])
-    _print_host_times()
+    _print_table([Case(name, *shape) for name in _OURS for shape in shapes])
 
 
 if __name__ == "__main__":

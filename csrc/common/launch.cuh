@@ -1,6 +1,7 @@
 // Launches a kernel, with PDL only if the image that the driver loaded for it holds the wait.
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime.h>
 
 #include <atomic>
@@ -25,44 +26,84 @@ struct LaunchConfig {
   dim3 cluster = dim3(1, 1, 1);
 };
 
-// Prepares `Kernel` for the current device, once: lifts its limit on dynamic shared memory to all
-// that the device allows. Tells whether the loaded image waits. The GPU's own version cannot tell
-// that, since a Hopper may be running PTX that was built for 8.9.
+// A kernel on one device.
+struct LoadedKernel {
+  CUfunction function;
+  // Whether its image waits. The GPU's own version cannot tell that, since a Hopper may be running
+  // PTX that was built for 8.9.
+  bool waits;
+};
+
+// Loads `Kernel` on the current device, once, and lifts its limit on dynamic shared memory to all
+// that the device allows.
 template <auto Kernel>
-cudaError_t prepare_kernel(bool* waits) {
+cudaError_t prepare_kernel(LoadedKernel* loaded) {
   constexpr int kMaxDevices = 128;
-  static std::atomic<int> ptx_versions[kMaxDevices];
+  static std::atomic<CUfunction> functions[kMaxDevices];
+  static std::atomic<bool> waits[kMaxDevices];
 
   int device = 0;
   FLASHINFER_TRY(cudaGetDevice(&device));
   if (device >= kMaxDevices) return cudaErrorInvalidDevice;
-  int version = ptx_versions[device].load(std::memory_order_acquire);
-  if (version == 0) {
+  if (!functions[device]) {
     const void* kernel = reinterpret_cast<const void*>(Kernel);
     cudaFuncAttributes attributes;
     int shared_limit = 0;
+    CUfunction function = nullptr;
     FLASHINFER_TRY(cudaFuncGetAttributes(&attributes, kernel));
     FLASHINFER_TRY(
         cudaDeviceGetAttribute(&shared_limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
     FLASHINFER_TRY(
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              shared_limit - static_cast<int>(attributes.sharedSizeBytes)));
-    version = attributes.ptxVersion;
-    ptx_versions[device].store(version, std::memory_order_release);
+    FLASHINFER_TRY(cudaGetFuncBySymbol(&function, kernel));
+    waits[device] = attributes.ptxVersion >= kFirstPdlPtxVersion;
+    functions[device] = function;
   }
-  *waits = version >= kFirstPdlPtxVersion;
+  *loaded = {functions[device], waits[device]};
   return cudaSuccess;
+}
+
+// Costs the host half a microsecond less than the runtime's launch. The runtime finds the entry
+// point, so that no module links the driver's library.
+inline bool launch_by_driver(const cudaLaunchConfig_t& config, CUfunction function, void** args) {
+  static const auto entry = [] {
+    void* found = nullptr;
+    cudaGetDriverEntryPointByVersion("cuLaunchKernelEx", &found, 12000, cudaEnableDefault, nullptr);
+    return reinterpret_cast<decltype(&cuLaunchKernelEx)>(found);
+  }();
+  static_assert(sizeof(CUlaunchAttribute) == sizeof(cudaLaunchAttribute), "they are one layout");
+  const dim3 grid = config.gridDim, block = config.blockDim;
+  // clang-format off
+  const CUlaunchConfig same{
+      grid.x, grid.y, grid.z, block.x, block.y, block.z,
+      static_cast<unsigned>(config.dynamicSmemBytes), config.stream,
+      reinterpret_cast<CUlaunchAttribute*>(config.attrs), config.numAttrs};
+  // clang-format on
+  return entry && entry(&same, function, args, nullptr) == CUDA_SUCCESS;
+}
+
+// Converts the arguments to the kernel's parameters, and launches it.
+template <typename... Params, typename... Args>
+cudaError_t launch_loaded(const cudaLaunchConfig_t& config, void (*kernel)(Params...),
+                          CUfunction function, const Args&... args) {
+  return [&](Params... params) {
+    void* addresses[] = {&params..., nullptr};
+    if (launch_by_driver(config, function, addresses)) return cudaSuccess;
+    // The runtime gives a new thread the context that it lacks, and reports any other failure.
+    return cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), addresses);
+  }(args...);
 }
 
 // Launches `Kernel` on the current device. The kernel must call `pdl_wait`.
 template <auto Kernel, typename... Args>
 cudaError_t launch(const LaunchConfig& config, const Args&... args) {
-  bool waits = false;
-  FLASHINFER_TRY(prepare_kernel<Kernel>(&waits));
+  LoadedKernel loaded;
+  FLASHINFER_TRY(prepare_kernel<Kernel>(&loaded));
 
   cudaLaunchAttribute attributes[2];
   unsigned count = 0;
-  if (config.pdl && waits) {
+  if (config.pdl && loaded.waits) {
     attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[count++].val.programmaticStreamSerializationAllowed = 1;
   }
@@ -72,7 +113,7 @@ cudaError_t launch(const LaunchConfig& config, const Args&... args) {
   }
   const cudaLaunchConfig_t native{config.grid,   config.block, config.shared_bytes,
                                   config.stream, attributes,   count};
-  return cudaLaunchKernelEx(&native, Kernel, args...);
+  return launch_loaded(native, Kernel, loaded.function, args...);
 }
 
 }  // namespace flashinfer

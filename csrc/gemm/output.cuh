@@ -24,8 +24,9 @@ class SharedAlpha {
   float first_, second_;
 };
 
+// For problems with `alpha_per_row`.
 __device__ __forceinline__ float row_alpha(const Problem& p, int row) {
-  return p.alpha_per_row && row < p.m ? p.alpha[row] : 1.0f;
+  return p.alpha[min(row, p.m - 1)];
 }
 
 __device__ __forceinline__ float column_bias(const Problem& p, int column) {
@@ -35,14 +36,23 @@ __device__ __forceinline__ float column_bias(const Problem& p, int column) {
                                          : __uint_as_float(uint32_t{bits} << 16);
 }
 
-__device__ __forceinline__ uint32_t round_pair(const Problem& p, float low, float high) {
-  uint32_t pair;
+// Rounds 2 * kCount sums to the output's type. One branch for them all compiles much faster than
+// one for each.
+template <int kCount>
+__device__ __forceinline__ void round_pairs(const Problem& p, const float* sums, uint32_t* pairs) {
   if (p.out_type == OutputType::kFp16) {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pairs[i]) : "f"(sums[2 * i + 1]), "f"(sums[2 * i]));
+    }
   } else {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      asm("cvt.rn.bf16x2.f32 %0, %1, %2;"
+          : "=r"(pairs[i])
+          : "f"(sums[2 * i + 1]), "f"(sums[2 * i]));
+    }
   }
-  return pair;
 }
 
 __device__ __forceinline__ uint16_t* output_at(const Problem& p, int batch, int row, int column) {

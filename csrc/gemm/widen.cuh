@@ -131,17 +131,35 @@ struct Mxfp8 {
 
   static __device__ __forceinline__ void widen(const uint32_t* raw, uint32_t scale_code,
                                                uint32_t (&pairs)[8]) {
-    // Moving bits would read NaN as 480. It reaches the result through the scale instead. Adding
-    // 1 flips the sign of a byte only if it, or one that carries into it, is NaN.
-    uint32_t carries = 0;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) carries |= raw[i] ^ (raw[i] + 0x01010101);
-    const uint32_t scale = ue8m0_to_bf16x2(carries & 0x80808080 ? 0xFF : scale_code);
+    // Moving bits would read NaN as 480. It reaches the result through the scale instead.
+    const uint32_t scale = ue8m0_to_bf16x2(has_nan(raw) ? 0xFF : scale_code);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      const uint32_t tiny = sign_extend_pair(raw[i / 2], i % 2) << 4 & 0x87F087F0;
-      pairs[i] = mul_bf16x2(mul_bf16x2(tiny, kBf16x2PowerOfTwo<120>), scale);
+      pairs[i] = mul_bf16x2(mul_bf16x2(tiny_pair(raw, i), kBf16x2PowerOfTwo<120>), scale);
     }
+  }
+
+  // The same with half the multiplications. Fails for NaN, and for scales above 2^7.
+  static __device__ __forceinline__ bool try_to_widen(const uint32_t* raw, uint32_t scale_code,
+                                                      uint32_t (&pairs)[8]) {
+    const uint32_t factor = mul_bf16x2(scale_code * 0x00800080u, kBf16x2PowerOfTwo<120>);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) pairs[i] = mul_bf16x2(tiny_pair(raw, i), factor);
+    return !has_nan(raw) & (scale_code <= 127 + 7);
+  }
+
+ private:
+  // Two values, times 2^-120.
+  static __device__ __forceinline__ uint32_t tiny_pair(const uint32_t* raw, int index) {
+    return sign_extend_pair(raw[index / 2], index % 2) << 4 & 0x87F087F0;
+  }
+
+  // Adding 1 flips the sign of a byte only if it, or one that carries into it, is NaN.
+  static __device__ __forceinline__ bool has_nan(const uint32_t* raw) {
+    uint32_t flips = 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) flips |= raw[i] ^ (raw[i] + 0x01010101);
+    return flips & 0x80808080;
   }
 };
 

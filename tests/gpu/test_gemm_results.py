@@ -41,6 +41,13 @@ def test_random_shapes(variant):
         check_every_tactic(case, torch.float16)
 
 
+@pytest.mark.parametrize("variant", [*MAIN_VARIANTS, "fp8_e5m2_weights"])
+def test_every_width_of_tile(variant):
+    # A tactic takes the narrowest of its tiles that will do. Groupwise ones lie along N.
+    for size in (4, 8, *range(16, 257, 16)):
+        check_every_tactic(make(variant, size, max(size, 8), 640))
+
+
 @pytest.mark.parametrize("variant", MAIN_VARIANTS)
 def test_more_tiles_than_the_gpu_runs_at_once(variant):
     check_every_tactic(make(variant, 2100, 4360, 640))
@@ -52,7 +59,7 @@ def test_enough_work_for_pairs_of_blocks_to_share_an_operand(variant):
 
 
 @pytest.mark.parametrize("variant", MAIN_VARIANTS)
-@pytest.mark.parametrize("m", [11, 60, 250])
+@pytest.mark.parametrize("m", [3, 7, 11, 60, 250])
 def test_few_tiles_and_a_long_k(variant, m):
     check_every_tactic(make(variant, m, 328, 9088))
 
@@ -113,6 +120,24 @@ def test_a_nan_scale_spoils_only_its_column(variant, block):
         assert not out[:, 77].isfinite().any(), tactic
         out[:, 77] = 0
         case.check(out, tactic)
+
+
+def test_a_nan_among_mxfp8_weights_spoils_only_its_column():
+    case = make("mxfp8", 70)
+    case.arguments["b"][100, 77] = torch.nan
+    case.expected[:, 77] = 0
+    for tactic, out in case.results_of_every_tactic():
+        assert out[:, 77].isnan().all(), tactic
+        out[:, 77] = 0
+        case.check(out, tactic)
+
+
+@pytest.mark.parametrize("exponent", [-90, 7, 90])
+def test_mxfp8_scales_far_from_one(exponent):
+    case = make("mxfp8", 128)
+    for name, change in (("a_descale", -exponent), ("b_descale", exponent)):
+        case.arguments[name] = (case.arguments[name].int() + change).to(torch.uint8)
+    check_every_tactic(case)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

@@ -6,12 +6,15 @@ import sys
 
 import pytest
 
+from flashinfer.gemm import force_tactic
 from tests.gpu.gemm_cases import make
 from tests.installation import child_environment
 
 SHAPES = [(1, 8, 16), (13, 137, 1056), (131, 264, 400)]
 # Blocks that split this K go round their ring of stages. That is too slow to check in every tactic.
-LONG_SHAPE = (24, 72, 20480)
+LONG_SHAPES = [(3, 72, 20480), (24, 72, 20480)]
+# With this tactic, blocks hand sums to each other through the workspace.
+TAILS_TACTIC, TAILS_SHAPE = "hopper_128x192", (131, 72, 4096)
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
@@ -45,5 +48,10 @@ if __name__ == "__main__":
             case = make(variant, *shape)
             for tactic, out in case.results_of_every_tactic():
                 case.check(out, tactic)
-        case = make(variant, *LONG_SHAPE)
-        case.check(case())
+        for shape in LONG_SHAPES:
+            case = make(variant, *shape)
+            case.check(case())
+        case = make(variant, *TAILS_SHAPE)
+        if TAILS_TACTIC in case.tactics():
+            with force_tactic(TAILS_TACTIC):
+                case.check(case())

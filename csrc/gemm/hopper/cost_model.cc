@@ -17,15 +17,15 @@ float overlapped(float first, float second) {
 float consumer_overhead(Format format, int tokens) {
   switch (format) {
     case Format::kFp8:
-      return 0.21f;
+      return 0.082f;
     case Format::kFp8Groupwise:
-      return 0.23f;
+      return transposes(format, tokens) ? 0.073f : tokens == 16 ? 0.094f : 0.11f;
     case Format::kBf16Nvfp4:
-      return 0.26f;
+      return tokens == 8 ? 0.096f : tokens == 16 ? 0.11f : 0.13f;
     case Format::kMxfp8:
-      return multiplies_fp8(format, tokens) ? 0.35f : 0.44f;
+      return tokens == 16 ? 0.12f : 0.21f;
     default:
-      return widens_in_block(format, tokens) ? 0.35f : 0.33f;
+      return tokens == 8 ? 0.1f : tokens == 16 ? 0.14f : 0.15f;
   }
 }
 
@@ -34,108 +34,167 @@ class Model {
   Model(const Problem& p, const Device& device, const Plan& plan)
       : p_(p),
         plan_(plan),
-        step_k_(stage_layout(p.format, plan.tokens).k),
-        steps_(ceil_div(ceil_div(p.k, step_k_), plan.split)),
+        stage_(stage_layout(p.format, plan.tokens)),
+        fp8_(multiplies_fp8(p.format, plan.tokens)),
+        steps_(ceil_div(ceil_div(p.k, stage_.k), plan.split)),
         tiling_(tiling(p, plan)),
         clusters_(tiling_.count()),
         at_once_(clusters_at_once(device, plan)),
         waves_(ceil_div(clusters_, at_once_)),
-        fill_(float(clusters_) * plan.cluster_size() / device.sm_count) {}
+        fill_(float(clusters_) * plan.cluster_size() / device.sm_count),
+        step_(step(doubles_up() ? 2 : 1)) {}
 
   float total() const {
-    const float mainloop = overlapped(in_sms(), in_memory()) * token_traffic() + last_round();
-    return start() + mainloop * (is_oversized() ? 1.1f : 1.0f) + epilogues();
+    const float mainloop = overlapped(overlapped(in_sms(), in_memory()), in_l2()) * token_traffic();
+    return start() + mainloop + odd_round() + epilogues() + taking_tails();
+  }
+
+  int balanced_tail_steps() const {
+    const int steps = ceil_div(p_.k, stage_.k) / plan_.split;
+    const float spare = steps - tails_per_cluster() * sending_a_tail() / step_;
+    return std::min<int>(std::lround(spare / (tails_per_cluster() + plan_.tails.per_tile)),
+                         (steps - 1) / plan_.tails.per_tile);
   }
 
  private:
-  // From here on, blocks that may share an SM do so while other SMs stand idle.
-  static constexpr float kCrowded = 0.76f, kCrowdedInLargeClusters = 0.61f;
-
   bool doubles_up() const { return plan_.shares_sm && waves_ > 1; }
-  bool may_crowd(float fill) const { return plan_.shares_sm && waves_ == 1 && fill_ > fill; }
 
-  // Whether a smaller tile would hold all of A too. The rest of the model was not fitted to these.
-  bool is_oversized() const {
-    return transposes(p_.format, plan_.tokens) ? p_.m <= 16 : plan_.tokens >= p_.m + 32;
+  // Past some fill, blocks that may share an SM do so while other SMs stand idle.
+  bool may_crowd() const {
+    constexpr int kPercent = 76, kPercentInLargeClusters = 61;
+    return plan_.shares_sm && waves_ == 1 &&
+           100 * fill_ > (plan_.cluster_size() > 2 ? kPercentInLargeClusters : kPercent);
+  }
+
+  float tensor_step() const {
+    return (p_.format == Format::kFp8Groupwise ? 0.0016f : fp8_ ? 0.0014f : 0.0031f) * plan_.tokens;
   }
 
   float multiply_step() const {
-    const float per_token = multiplies_fp8(p_.format, plan_.tokens) ? 0.0021f : 0.0039f;
+    const float overhead = consumer_overhead(p_.format, plan_.tokens);
     // Half the weights take more than half the time.
-    const float part_of_tile = plan_.turns == 1 ? 1.0f : waves_ == 1 ? 0.54f : 0.63f;
-    return std::hypot(consumer_overhead(p_.format, plan_.tokens), per_token * plan_.tokens) *
-           step_k_ / 128 * part_of_tile;
+    const float part_of_tile = plan_.turns == 1 ? 1.0f : waves_ == 1 ? 0.49f : 0.52f;
+    return (overlapped(overhead, tensor_step()) + 1.2f * overhead) * stage_.k / 128 * part_of_tile;
   }
 
-  // Narrow FP8 tiles can multiply faster than one SM can load.
-  float load_step() const {
-    if (!is_narrow(plan_.tokens) || !multiplies_fp8(p_.format, plan_.tokens)) return 0.0f;
-    return (plan_.weights() + plan_.tokens) * step_k_ / 1.0e5f;
+  float step_bytes() const {
+    const int rows =
+        transposes(p_.format, plan_.tokens) ? plan_.tokens : std::min(p_.m, plan_.tokens);
+    return plan_.weights() * stage_.weight_row_bytes + stage_.slabs * rows * 128;
+  }
+
+  // One SM can load only so fast, and its helpers widen only so fast.
+  float fill_step() const {
+    const float widening = !widens_in_block(p_.format, plan_.tokens) ? 0.0f
+                           : plan_.tokens == 16                      ? 0.33f
+                           : p_.m > 4                                ? 0.24f
+                                                                     : 0.19f;
+    return std::max(step_bytes() * (4.2e-06f + 6.1e-07f * std::min(fill_, 1.0f)), widening);
   }
 
   // The ring goes round once in the time that a stage takes to load and to be multiplied.
   float step(int blocks_per_sm) const {
-    const float lap = 0.75f + 0.76f * plan_.turns * multiply_step();
-    return std::max(overlapped(multiply_step(), lap / (plan_.stages * blocks_per_sm)), load_step());
+    const float multiply = multiply_step();
+    const float lap = 0.61f + (fp8_ ? 0.49f : 1.1f) * plan_.turns * multiply;
+    return overlapped(overlapped(multiply, fill_step()), lap / (plan_.stages * blocks_per_sm));
   }
+
+  int tails_per_cluster() const { return ceil_div(plan_.tails.count(), plan_.tails.clusters); }
+
+  float sending_a_tail() const { return 0.2f + 0.013f * plan_.tokens; }
+
+  float taking_tails() const {
+    if (plan_.tails.tiles == 0) return 0.0f;
+    return 0.49f + plan_.tails.per_tile * (0.14f + 0.0083f * plan_.tokens);
+  }
+
+  // The share of a whole tile's time that the last round takes.
+  float last_round() const {
+    const Tails& tails = plan_.tails;
+    if (tails.tiles == 0) return 1.0f;
+    const float head = steps_ - tails.per_tile * tails.steps;
+    return std::max(head, tails_per_cluster() * (tails.steps + sending_a_tail() / step_)) / steps_;
+  }
+
+  float rounds() const { return waves_ - 1 + last_round(); }
 
   float in_sms() const {
     const int size = plan_.cluster_size();
-    const float crowding = size > 2 && may_crowd(kCrowdedInLargeClusters) ? 1.28f
-                           : size == 1 && may_crowd(kCrowded)             ? 1.15f
-                                                                          : 1.0f;
-    // The more SMs are busy, the lower the clock.
-    const float throttling = 1.0f + 0.13f * std::min(fill_, 1.0f);
-    return waves_ * steps_ * step(doubles_up() ? 2 : 1) * crowding * throttling;
+    const float crowding = !may_crowd() ? 1.0f
+                                        : 1.0f + (size > 2    ? 0.25f
+                                                  : size == 2 ? 0.073f
+                                                              : 0.028f);
+    // The busier the SMs, the lower the clock.
+    const float throttling = 1.0f + (fp8_ ? 0.39f : 0.13f) * fill_ / rounds();
+    return rounds() * steps_ * step_ * crowding * throttling;
   }
 
   float in_memory() const {
     const float least = memory_microseconds(p_);
-    const float idle = waves_ > 1 ? 1.0f - float(clusters_) / (at_once_ * waves_) : 0.0f;
+    const float idle = waves_ > 1 ? 1.0f - clusters_ / (at_once_ * rounds()) : 0.0f;
     // Blocks that wait on memory for long end far apart, which costs either crowding or a prefetch.
-    const float drift =
-        !is_fp4(p_.format) && may_crowd(kCrowded) ? std::max(least - 8.0f, 0.0f) : 0.0f;
-    return least * (1.0f + 0.092f * idle) + 0.097f * drift;
+    const float drift = may_crowd() ? std::max(least - 12.0f, 0.0f) : 0.0f;
+    // Few blocks are spread unevenly over the GPU's ports to memory.
+    const float busy = fill_ + float(plan_.tails.clusters) / at_once_;
+    const float few = std::max(0.94f - busy, 0.0f) * (plan_.shares_sm ? 0.041f : 0.17f);
+    return std::max(least - 5.5f, 0.0f) * few + least * (1.0f + 0.15f * idle) + 0.089f * drift;
+  }
+
+  // Neighbours' requests for the same weights are merged, unless they are in clusters.
+  float in_l2() const {
+    const float per_byte = plan_.split > 1 ? 6.2e-08f : plan_.tails.tiles > 0 ? 6.6e-08f : 4.1e-08f;
+    return clusters_ * plan_.cluster_size() * steps_ * step_bytes() * per_byte;
   }
 
   // A transposed tile's tokens come from memory, so it matters more how many blocks load them.
   float token_traffic() const {
     const bool transposed = transposes(p_.format, plan_.tokens);
-    if (plan_.pair > 1) return transposed ? 0.88f : p_.m > 1024 ? 0.985f : 1.0f;
-    return transposed && plan_.turns > 1 && tiling_.weights > 1 ? 1.19f : 1.0f;
+    if (plan_.pair > 1) return 1.0f - (transposed ? 0.054f : p_.m > 1024 ? 0.017f : 0.0f);
+    return 1.0f + (transposed && plan_.turns > 1 && tiling_.weights > 1 ? 0.12f : 0.0f);
   }
 
   // If blocks run two to an SM and some SMs get an odd one, that has nothing to overlap with.
-  float last_round() const { return doubles_up() && waves_ % 2 ? 0.7f * steps_ * step(1) : 0.0f; }
+  float odd_round() const {
+    return doubles_up() && waves_ % 2 ? (fp8_ ? 0.42f : 0.73f) * steps_ * step(1) : 0.0f;
+  }
 
   float start() const {
-    float time = 0.92f + 0.63f * multiply_step();
+    float time = 1.01f + 0.95f * multiply_step();
     // The next kernel cannot set itself up early if this one leaves it no room.
-    if (!plan_.shares_sm && 2 * clusters_ > at_once_) time += 0.75f;
-    if (doubles_up()) time += 0.2f;
-    if (plan_.pair > 1) time += 0.65f;
+    if (!plan_.shares_sm && 2 * (clusters_ + plan_.tails.clusters) > at_once_) {
+      time += 0.57f + (plan_.split > 2 ? 0.08f : plan_.split == 2 ? 0.069f : 0.0f);
+    }
+    if (doubles_up()) time += 0.28f;
+    if (plan_.pair > 1) time += 0.36f;
+    if (scales_both_by_block(p_.format) && plan_.tokens <= 16) time += 0.069f;
     if (widens_first(p_.format, plan_.tokens)) {
-      time += 0.9f + 2.5f * p_.m * p_.k / kMemoryBytesPerMicrosecond;
+      time += 1.1f + 2.5f * p_.m * p_.k / kMemoryBytesPerMicrosecond;
     }
     return time;
   }
 
   float epilogues() const {
     const float others = plan_.split - 1;
-    float each = plan_.tokens * (0.006f + 0.022f * others / plan_.split) + 0.02f * others;
-    if (is_narrow(plan_.tokens) && tiling_.tokens > 1) each += 0.13f;
+    float each =
+        plan_.tokens * ((plan_.stores_by_tma() ? 0.007f : 0.0098f) + 0.01f * others / plan_.split);
+    if (plan_.turns > 1) each += 0.036f;
+    if (plan_.split > 1) each += 0.03f + 0.062f * others;
+    if (is_narrow(plan_.tokens) && tiling_.tokens > 1) each += 0.17f;
+    if (transposes(p_.format, plan_.tokens) && plan_.pair == 1) each += 0.037f;
     // Nothing hides the start of a block that follows another on its SM.
-    const bool restarts = !plan_.shares_sm && plan_.parts() > 1;
-    return waves_ * each + (restarts ? (waves_ - 1) * 0.42f : 0.0f);
+    const bool restarts = !plan_.shares_sm && !is_persistent(p_.format, plan_);
+    return waves_ * each + (restarts ? (waves_ - 1) * 0.72f : 0.0f);
   }
 
   const Problem& p_;
   const Plan& plan_;
-  int step_k_;
+  StageLayout stage_;
+  bool fp8_;
   float steps_;
   Tiling tiling_;
   int64_t clusters_, at_once_, waves_;
   float fill_;  // blocks per SM
+  float step_;
 };
 
 }  // namespace
@@ -150,6 +209,10 @@ int clusters_at_once(const Device& device, const Plan& plan) {
 float memory_microseconds(const Problem& p) {
   const float bytes = float(p.batch) * p.n * p.k * (is_fp4(p.format) ? 0.5625f : 1.0f);
   return bytes / kMemoryBytesPerMicrosecond;
+}
+
+int balanced_tail_steps(const Problem& p, const Device& device, const Plan& plan) {
+  return Model(p, device, plan).balanced_tail_steps();
 }
 
 float estimate_microseconds(const Problem& p, const Device& device, const Plan& plan) {

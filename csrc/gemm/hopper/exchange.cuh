@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "csrc/gemm/hopper/pipeline.cuh"
+#include "csrc/gemm/hopper/ring.cuh"
 #include "csrc/gemm/output.cuh"
 
 namespace flashinfer::gemm::hopper {
@@ -14,31 +14,35 @@ namespace flashinfer::gemm::hopper {
 // a warp the same rows of four squares, so that it stores whole lines.
 //
 // A square is the float4s of 32 lanes for its first 8 tokens, then those for the other 8.
-template <int kTokens, bool kTransposed>
+template <Format kFormat, int kTokens>
 class Exchange {
  public:
-  __device__ Exchange(const Params& params, const Share& share, Seat seat, uint32_t shared)
+  __device__ Exchange(const Params& params, const Share& share, TileIndex first, Seat seat,
+                      uint32_t shared)
       : params_(params),
         share_(share),
+        first_(first),
         seat_(seat),
         inbox_(shared + params.inbox_offset),
-        arrived_(named_barrier(params, shared, kSumsArrived)) {
-    if constexpr (kPreparesEarly) prepare();
+        arrived_(named_barrier(params, shared, kSumsArrived)) {}
+
+  // Works out the addresses, so that little is left to do after the last step.
+  __device__ __forceinline__ void prepare() {
+    if constexpr (kTokens <= kMaxExchangeTokens) {
+      if (kTokens >= kMinTmaStoreTokens && params_.plan.stores_by_tma()) return;
+      stays_in_block() ? address_squares<false>() : address_squares<true>();
+      locate_batch(0);
+    }
   }
 
-  __device__ __forceinline__ void send(const float (&sums)[kTokens / 2]) {
+  __device__ __forceinline__ void send(const Sums<kTokens>& sums) {
     const Plan& plan = params_.plan;
     if (plan.inbox_overlays_stages) sync_threads(kBarrierId, 32 * kConsumerWarps);
-    if (plan.syncs_cluster_to_exchange()) arrive_in_cluster();
-    if constexpr (!kPreparesEarly) prepare();
-    if (plan.syncs_cluster_to_exchange()) wait_for_cluster();
-    if (kTokens > 32 && plan.split == 1) {
-#pragma unroll
-      for (int i = 0; i < kPerSlice; ++i) send_square(sums + 8 * i, to_[i], 0);
-    } else {
-#pragma unroll
-      for (int i = 0; i < kPerSlice; ++i) send_square(sums + 8 * i, to_[i], remote_[i]);
+    if (plan.syncs_cluster_to_exchange()) {
+      arrive_in_cluster();
+      wait_for_cluster();
     }
+    stays_in_block() ? send_squares<false>(sums) : send_squares<true>(sums);
   }
 
   __device__ __forceinline__ void store() {
@@ -47,18 +51,19 @@ class Exchange {
     if (params_.plan.split > 1) arrived_.wait(0);
 #pragma unroll 1
     for (int done = 0;;) {
-      float sums[kBatch][2][4] = {};
+      float sums[8 * kBatch] = {};
 #pragma unroll(kBatch < 3 ? 2 : 1)
       for (int part = 0; part < params_.plan.parts(); ++part) {
 #pragma unroll
-        for (int i = 0; i < kBatch; ++i) add(from_[i] + part * kSquareBytes, sums[i]);
+        for (int i = 0; i < kBatch; ++i) add(from_[i] + part * kSquareBytes, sums + 8 * i);
       }
+      uint32_t pairs[4 * kBatch];
+      round_pairs<4 * kBatch>(p, sums, pairs);
 #pragma unroll
       for (int i = 0; i < 2 * kBatch; ++i) {
-        const float* four = sums[i / 2][i % 2];
         const int down = i % 2 * (kTransposed ? 8 : 1);
         store_global_if(down < rows_left_[i / 2], out_[i / 2] + down * p.out_row_stride,
-                        round_pair(p, four[0], four[1]), round_pair(p, four[2], four[3]));
+                        pairs[2 * i], pairs[2 * i + 1]);
       }
       done += kBatch * kConsumerWarps;
       if (kTokens <= 32 || done >= share_.squares(params_)) return;
@@ -67,34 +72,37 @@ class Exchange {
   }
 
  private:
-  static constexpr int kPerSlice = kTokens / 16;
+  static constexpr bool kTransposed = transposes(kFormat, kTokens);
+  static constexpr int kPerSlice = ceil_div(kTokens, 16);
   // A warp is slow to get through one chain of instructions, so it has several squares on the go.
-  static constexpr int kBatch = kTokens == 16 ? 1 : kTokens <= 64 ? 2 : kTokens % 96 ? 4 : 3;
-  // With registers to spare, addresses are worked out while the first stage is still on its way.
-  static constexpr bool kPreparesEarly = kTokens <= 128;
+  static constexpr int kBatch = kTokens <= 16 ? 1 : kTokens <= 64 ? 2 : kTokens % 96 ? 4 : 3;
   static constexpr int kBarrierId = 3;
 
-  __device__ __forceinline__ void prepare() {
+  // This has shorter code of its own, where there are enough squares for that to pay.
+  __device__ bool stays_in_block() const { return kTokens > 32 && params_.plan.split == 1; }
+
+  template <bool kMayBeRemote>
+  __device__ __forceinline__ void address_squares() {
     const Plan& plan = params_.plan;
     const int part = share_.part * plan.turns + seat_.turn;
 #pragma unroll
     for (int i = 0; i < kPerSlice; ++i) {
       uint32_t slot =
           kTransposed ? seat_.slice * kPerSlice + i : (i << log2_slices()) + seat_.slice;
-      const int owner = params_.squares_per_block.divide(slot);
-      const uint32_t rank = owner * plan.pair + share_.side;
+      const int owner = kMayBeRemote ? params_.squares_per_block.divide(slot) : 0;
+      const bool remote = kMayBeRemote && owner != share_.part;
+      // Squares past the width have no owner, and are never sent.
+      const uint32_t rank = min(owner, plan.split - 1) * plan.pair + share_.side;
       const uint32_t to =
           inbox_ + (slot * plan.parts() + part) * kSquareBytes + place(slot, threadIdx.x % 32, 0);
-      to_[i] = owner == share_.part ? to : in_block(to, rank);
-      remote_[i] = owner == share_.part ? 0 : in_block(arrived_.address, rank);
+      to_[i] = remote ? in_block(to, rank) : to;
+      remote_[i] = remote ? in_block(arrived_.address, rank) : 0;
       asm volatile("" : "+r"(to_[i]), "+r"(remote_[i]));
     }
-    locate_batch(0);
   }
 
   __device__ __forceinline__ void locate_batch(int done) {
     const Problem& p = params_.problem;
-    const TileIndex first = share_.first;
     const int quarter = threadIdx.x % 4, rows = threadIdx.x % 128 / 16;
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
@@ -102,23 +110,33 @@ class Exchange {
       const uint32_t square = share_.part * params_.squares_per_block.value() + slot;
       const int down = kTransposed ? square / kPerSlice : square >> log2_slices();
       const int right = square - (kTransposed ? down * kPerSlice : down << log2_slices());
-      const int row = 16 * down + (kTransposed ? first.n + rows : first.m + 2 * rows);
-      const int column = 16 * right + (kTransposed ? first.m : first.n) + 4 * quarter;
+      const int row = 16 * down + (kTransposed ? first_.n + rows : first_.m + 2 * rows);
+      const int column = 16 * right + (kTransposed ? first_.m : first_.n) + 4 * quarter;
       const bool exists = slot < share_.squares(params_) && column < (kTransposed ? p.m : p.n);
       const uint32_t within =
           kTransposed ? place(slot, 4 * rows + quarter % 2 * 2, quarter / 2)
                       : place(slot, quarter % 2 * 16 + rows % 4, rows / 4) + quarter / 2 * 8;
       from_[i] = inbox_ + (exists ? slot * params_.plan.parts() * kSquareBytes + within : 0);
-      out_[i] = output_at(p, first.batch, row, column);
+      out_[i] = output_at(p, first_.batch, row, column);
       rows_left_[i] = exists ? (kTransposed ? p.n : p.m) - row : 0;
       asm volatile("" : "+r"(from_[i]), "+l"(out_[i]), "+r"(rows_left_[i]));
+    }
+  }
+
+  template <bool kMayBeRemote>
+  __device__ __forceinline__ void send_squares(const Sums<kTokens>& sums) const {
+#pragma unroll
+    for (int i = 0; i < kPerSlice; ++i) {
+      if (!is_in_tile<kFormat, kTokens>(params_.plan, 16 * i)) break;
+      send_square(sums + 8 * i, to_[i], kMayBeRemote ? remote_[i] : 0);
     }
   }
 
   static __device__ __forceinline__ void send_square(const float* sums, uint32_t to,
                                                      uint32_t remote) {
     const float4 early = {sums[0], sums[1], sums[2], sums[3]};
-    const float4 late = {sums[4], sums[5], sums[6], sums[7]};
+    float4 late = {};
+    if constexpr (kTokens > 8) late = {sums[4], sums[5], sums[6], sums[7]};
     if (remote) {
       send_floats(to, early, {remote});
       send_floats(to ^ place(0, 0, 1), late, {remote});
@@ -136,28 +154,30 @@ class Exchange {
            16 * (kTransposed ? lane ^ (slot & 1) * 4 ^ half : lane ^ (lane >> 2 & 4) ^ (slot & 3));
   }
 
-  static __device__ __forceinline__ void add(uint32_t from, float (&sums)[2][4]) {
+  // Adds a part to four columns of one row, and then of the other.
+  static __device__ __forceinline__ void add(uint32_t from, float* sums) {
     if constexpr (kTransposed) {
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         const float4 part = shared_at<float4>(from ^ place(0, i, 0));
-        sums[0][2 * i] += part.x;
-        sums[0][2 * i + 1] += part.y;
-        sums[1][2 * i] += part.z;
-        sums[1][2 * i + 1] += part.w;
+        sums[2 * i] += part.x;
+        sums[2 * i + 1] += part.y;
+        sums[4 + 2 * i] += part.z;
+        sums[4 + 2 * i + 1] += part.w;
       }
     } else {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const float2 part = shared_at<float2>(from ^ place(0, 4 * i, 0));
-        sums[0][i] += part.x;
-        sums[1][i] += part.y;
+        sums[i] += part.x;
+        sums[4 + i] += part.y;
       }
     }
   }
 
   const Params& params_;
   const Share& share_;
+  TileIndex first_;
   Seat seat_;
   uint32_t inbox_;
   Barrier arrived_;

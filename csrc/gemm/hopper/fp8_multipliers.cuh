@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "csrc/common/formats.cuh"
 #include "csrc/gemm/hopper/group_scales.cuh"
@@ -22,16 +23,25 @@ __device__ __forceinline__ float token_scale(const float4& scales, int i) {
   return i < 4 ? (i % 2 ? scales.y : scales.x) : (i % 2 ? scales.w : scales.z);
 }
 
-template <bool kE5m2Weights, bool kE5m2Tokens>
-struct Fp8Types {};
+template <int kWidth>
+struct Width {};
+
+// Calls `function(Width<plan.tokens>())`, in the kernel for up to kWidth tokens.
+template <Format kFormat, int kWidth, class Function>
+__device__ __forceinline__ void with_width(const Plan& plan, Function function) {
+  if constexpr (narrower(kFormat, kWidth) > 0) {
+    if (plan.tokens < kWidth) return with_width<kFormat, narrower(kFormat, kWidth)>(plan, function);
+  }
+  function(Width<kWidth>());
+}
 
 // Per-tensor and groupwise FP8.
 template <Format kFormat, int kTokens>
 class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
  public:
-  __device__ Fp8Multiplier(const Params& params, Seat seat, int)
+  __device__ Fp8Multiplier(const Params& params, Seat seat)
       : scales_(params, seat),
-        weights_(kStage.weights_offset + seat.slice / 4 * 64 * 128),
+        weights_(params.stage.weights_offset + seat.slice / 4 * 64 * 128),
         e5m2_weights_(params.problem.b.type == Fp8Type::kE5m2),
         e5m2_tokens_(params.problem.a.type == Fp8Type::kE5m2) {}
 
@@ -44,42 +54,76 @@ class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
   }
 
   template <class Loop>
-  __device__ __forceinline__ void run(int first_step, Loop loop) {
-    if constexpr (kGroupwise) scales_.refill(first_step);
+  __device__ __forceinline__ void multiply(const Plan& plan, Steps steps, Reader& reader,
+                                           const SharedAlpha& alpha, Sums<kTokens>& sums,
+                                           Loop loop) {
+#pragma unroll
+    for (float& sum : sums) sum = 0.0f;
+    if constexpr (kGroupwise) scales_.enter(steps.first);
+    const auto run = [&](auto width, auto e5m2_weights, auto e5m2_tokens) {
+      if (kWaitsEarly && steps.first < steps.end) reader.wait();
+      loop([&](int step) {
+        accumulate<decltype(e5m2_weights)::value, decltype(e5m2_tokens)::value>(
+            width, reader, step, step + plan.turns < steps.end, sums);
+      });
+    };
+    // E5M2 is rare, and gets only the kernel's full width.
+    constexpr Width<kTokens> kFull;
+    constexpr std::true_type kE5m2;
+    constexpr std::false_type kE4m3;
     if (e5m2_weights_) {
-      e5m2_tokens_ ? loop(Fp8Types<true, true>()) : loop(Fp8Types<true, false>());
+      e5m2_tokens_ ? run(kFull, kE5m2, kE5m2) : run(kFull, kE5m2, kE4m3);
+    } else if (e5m2_tokens_) {
+      run(kFull, kE4m3, kE5m2);
     } else {
-      e5m2_tokens_ ? loop(Fp8Types<false, true>()) : loop(Fp8Types<false, false>());
+      with_width<kFormat, kTokens>(
+          plan, [&](auto width) { run(width, std::false_type(), std::false_type()); });
     }
+#pragma unroll
+    for (float& sum : sums) sum *= alpha.times(1.0f);
   }
 
-  template <bool kA, bool kB>
-  __device__ __forceinline__ void accumulate(Fp8Types<kA, kB>, Reader& reader, int step,
-                                             float (&sums)[kTokens / 2]) {
-    const uint32_t stage = reader.acquire();
+ private:
+  using Scales = GroupScales<kTokens>;
+  static constexpr bool kGroupwise = kFormat == Format::kFp8Groupwise;
+  // One warpgroup's additions have to fit in the time of the other's wgmma. So a warp waits for its
+  // next stage while its own wgmma runs. Where memory is the limit that would hold up a stage, and
+  // it only looks.
+  static constexpr bool kWaitsEarly = !is_narrow(kTokens);
+
+  template <bool kA, bool kB, int kWidth>
+  __device__ __forceinline__ void accumulate(Width<kWidth>, Reader& reader, int step, bool goes_on,
+                                             Sums<kTokens>& sums) {
+    const uint32_t stage = kWaitsEarly ? reader.take() : reader.acquire();
     float products[Scales::kGroups][Scales::kRows];
+    // The registers do not hold two sets of sums for more than 192 tokens, so those take two waves.
+    constexpr int kWave = kWidth > 192 ? kWidth / 2 : kWidth;
+    float part[kWave / 2];
+    claim<kWave / 2>(part);
 #pragma unroll
-    for (int first = 0; first < kTokens; first += kWave) {
+    for (int first = 0; first < kWidth; first += kWave) {
+      const bool last = first + kWave == kWidth;
       const uint64_t a = tile_descriptor(stage + weights_),
                      b = tile_descriptor(stage) + descriptor_offset(first * 128);
-      pin(part_);
+      pin<kWave / 2>(part);
       wgmma_begin();
-      Wgmma<kWave>::template fp8<kA, kB, false>(part_, a, b);
+      Wgmma<kWave>::template fp8<kA, kB, false>(part, a, b);
 #pragma unroll
       for (int i = 1; i < 4; ++i) {
-        Wgmma<kWave>::template fp8<kA, kB, true>(part_, a + i * kDescriptorStep,
+        Wgmma<kWave>::template fp8<kA, kB, true>(part, a + i * kDescriptorStep,
                                                  b + i * kDescriptorStep);
       }
       wgmma_commit();
 
-      if (first + kWave == kTokens) reader.look_ahead();
+      if (!kWaitsEarly) reader.look_ahead();
       if (kGroupwise && first == 0) {
         scales_.get(products);
         scales_.leave(step);
       }
+      if (kWaitsEarly && last && goes_on) reader.wait();
       wgmma_wait<0>();
-      pin(part_);
-      if (first + kWave == kTokens) reader.release();
+      pin<kWave / 2>(part);
+      if (last) reader.release();
 
 #pragma unroll
       for (int i = 0; i < kWave / 2; ++i) {
@@ -89,46 +133,54 @@ class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
           scale = scales_.in_second_group(first + 2 * i) ? products[Scales::kGroups - 1][row]
                                                          : products[0][row];
         }
-        sums[first / 2 + i] = fmaf(part_[i], scale, sums[first / 2 + i]);
+        sums[first / 2 + i] = fmaf(part[i], scale, sums[first / 2 + i]);
       }
     }
   }
 
- private:
-  using Scales = GroupScales<kTokens>;
-  static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
-  static constexpr bool kGroupwise = kFormat == Format::kFp8Groupwise;
-  // The registers do not hold two sets of sums for 256 tokens, so those take two waves.
-  static constexpr int kWave = kTokens == 256 ? 128 : kTokens;
-
   Scales scales_;
   uint32_t weights_;
   bool e5m2_weights_, e5m2_tokens_;
-  float part_[kWave / 2];
 };
 
 // MXFP8 for 16 tokens. One wgmma covers exactly one block, and its sums take both scales.
 class Mxfp8Multiplier : public BasicMultiplier<Format::kMxfp8, 16> {
  public:
-  __device__ Mxfp8Multiplier(const Params& params, Seat seat, int first_weight)
-      : weights_(kStage.weights_offset + seat.slice / 4 * 64 * 128),
-        blocks_(params.problem.k / 32) {
+  __device__ Mxfp8Multiplier(const Params& params, Seat seat)
+      : p_(params.problem),
+        upper_weight_(seat.upper_weight()),
+        weights_(kStage.weights_offset + seat.slice / 4 * 64 * 128),
+        blocks_(p_.k / 32) {}
+
+  __device__ __forceinline__ void move_to(TileIndex first) {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      scales_[i] = kStage.atoms_offset +
-                   place_in_atom(params.problem, first_weight + seat.upper_weight() + 8 * i);
+      scales_[i] = kStage.atoms_offset + place_in_atom(p_, first.n + upper_weight_ + 8 * i);
     }
   }
 
-  __device__ __forceinline__ void accumulate(int, Reader& reader, int step, float (&sums)[8]) {
+  template <class Loop>
+  __device__ __forceinline__ void multiply(const Plan&, Steps, Reader& reader,
+                                           const SharedAlpha& alpha, float (&sums)[8], Loop loop) {
+    float own[8] = {};
+    loop([&](int step) { accumulate(reader, step, own); });
+#pragma unroll
+    for (int i = 0; i < 8; ++i) sums[i] = own[i] * alpha.times(1.0f);
+  }
+
+ private:
+  static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
+
+  __device__ __forceinline__ void accumulate(Reader& reader, int step, float (&sums)[8]) {
     const uint32_t stage = reader.acquire();
     const uint64_t a = tile_descriptor(stage + weights_), b = tile_descriptor(stage);
+    float parts[4][8];
 #pragma unroll
-    for (auto& part : parts_) pin(part);
+    for (float* part : parts) claim<8>(part);
     wgmma_begin();
 #pragma unroll
     for (int block = 0; block < 4; ++block) {
-      Wgmma<16>::fp8<false, false, false>(parts_[block], a + block * kDescriptorStep,
+      Wgmma<16>::fp8<false, false, false>(parts[block], a + block * kDescriptorStep,
                                           b + block * kDescriptorStep);
     }
     wgmma_commit();
@@ -142,27 +194,25 @@ class Mxfp8Multiplier : public BasicMultiplier<Format::kMxfp8, 16> {
       of_tokens[block] =
           shared_at<float4>(stage + kStage.floats_offset + 64 * block + threadIdx.x % 4 * 16);
     }
-    reader.release_floats();
+    reader.release_lane();
     wgmma_wait<0>();
     reader.release();
 
 #pragma unroll
     for (int block = 0; block < 4; ++block) {
-      pin(parts_[block]);
+      pin<8>(parts[block]);
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const float of_weight = ue8m0_to_float(of_weights[i / 2 % 2] >> 8 * block);
-        sums[i] = fmaf(parts_[block][i] * token_scale(of_tokens[block], i), of_weight, sums[i]);
+        sums[i] = fmaf(parts[block][i] * token_scale(of_tokens[block], i), of_weight, sums[i]);
       }
     }
   }
 
- private:
-  static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
-
+  const Problem& p_;
+  int upper_weight_;
   uint32_t weights_, scales_[2];
   int blocks_;
-  float parts_[4][8];
 };
 
 }  // namespace flashinfer::gemm::hopper

@@ -14,8 +14,9 @@ using Groupwise = Fp8Multiplier<Format::kFp8Groupwise, kTokens>;
 }  // namespace
 
 cudaError_t launch_fp8(const Params& params, const LaunchContext& context) {
-  return params.problem.format == Format::kFp8 ? launch_gemm<PerTensor>(params, context)
-                                               : launch_gemm<Groupwise>(params, context);
+  return params.problem.format == Format::kFp8
+             ? launch_gemm<Format::kFp8, PerTensor>(params, context)
+             : launch_gemm<Format::kFp8Groupwise, Groupwise>(params, context);
 }
 
 }  // namespace flashinfer::gemm::hopper

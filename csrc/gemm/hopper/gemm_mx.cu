@@ -18,8 +18,9 @@ using FourBits = BlockScaledMultiplier<Format::kMxfp4, Mxfp4, kTokens>;
 }  // namespace
 
 cudaError_t launch_mx(const Params& params, const LaunchContext& context) {
-  return params.problem.format == Format::kMxfp8 ? launch_gemm<EightBits>(params, context)
-                                                 : launch_gemm<FourBits>(params, context);
+  return params.problem.format == Format::kMxfp8
+             ? launch_gemm<Format::kMxfp8, EightBits>(params, context)
+             : launch_gemm<Format::kMxfp4, FourBits>(params, context);
 }
 
 }  // namespace flashinfer::gemm::hopper

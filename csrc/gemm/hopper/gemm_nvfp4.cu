@@ -14,8 +14,9 @@ using Packed = WideningMultiplier<PackedWeights<kTokens>, kTokens>;
 }  // namespace
 
 cudaError_t launch_nvfp4(const Params& params, const LaunchContext& context) {
-  return params.problem.format == Format::kNvfp4 ? launch_gemm<BothNvfp4>(params, context)
-                                                 : launch_gemm<Packed>(params, context);
+  return params.problem.format == Format::kNvfp4
+             ? launch_gemm<Format::kNvfp4, BothNvfp4>(params, context)
+             : launch_gemm<Format::kBf16Nvfp4, Packed>(params, context);
 }
 
 }  // namespace flashinfer::gemm::hopper

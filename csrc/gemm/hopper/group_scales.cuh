@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <numeric>
 
-#include "csrc/gemm/hopper/pipeline.cuh"
+#include "csrc/gemm/hopper/share.cuh"
 
 namespace flashinfer::gemm::hopper {
 
@@ -59,18 +59,15 @@ class GroupScales {
     for (int i = 0; i < kRows; ++i) of_rows_[i] = *group_scale(by_row, rows_[i], step);
   }
 
-  // Makes the scales that were loaded last the current ones, at their first step.
-  __device__ __forceinline__ void refill(int step) {
+  // Follows the `load` of a job's first step.
+  __device__ __forceinline__ void enter(int step) {
     holder_ = 0;
-#pragma unroll
-    for (int i = 0; i < kGroups * kRows; ++i) {
-      products_[i / kRows][i % kRows] = of_groups_[i / kRows] * of_rows_[i % kRows];
-    }
-    load(step + kHolders * params_.plan.turns);
+    refill(step);
   }
 
   __device__ __forceinline__ void leave(int step) {
-    if (++holder_ == kHolders) refill(step + params_.plan.turns);
+    if (++holder_ < kHolders) return;
+    enter(step + params_.plan.turns);
   }
 
   __device__ __forceinline__ void get(float (&products)[kGroups][kRows]) const {
@@ -95,6 +92,15 @@ class GroupScales {
 
  private:
   static constexpr int kHolders = kTransposed ? 4 : 8;
+
+  // Makes the scales that were loaded last the current ones.
+  __device__ __forceinline__ void refill(int step) {
+#pragma unroll
+    for (int i = 0; i < kGroups * kRows; ++i) {
+      products_[i / kRows][i % kRows] = of_groups_[i / kRows] * of_rows_[i % kRows];
+    }
+    load(step + kHolders * params_.plan.turns);
+  }
 
   const Params& params_;
   Seat seat_;

@@ -1,30 +1,41 @@
 // What the mainloop asks of a format.
 #pragma once
 
-#include "csrc/gemm/hopper/pipeline.cuh"
+#include "csrc/gemm/hopper/ring.cuh"
+#include "csrc/gemm/output.cuh"
 
 namespace flashinfer::gemm::hopper {
 
-// A multiplier is built from (params, seat, first weight of the first tile). It derives from this,
-// replaces what it needs to, and adds `accumulate(tag, reader, step, sums)`.
-template <Format kFormatValue, int kTokenCount>
+// Where a weight's four scales lie in an atom. TMA puts shuffled values back in order, but not
+// these.
+__device__ __forceinline__ uint32_t place_in_atom(const Problem& p, uint32_t weight) {
+  const uint32_t row = p.b_layout == WeightLayout::kShuffled ? shuffled_row(weight) : weight;
+  return scale_index(SfLayout::k128x4, row % 128, 0, 4);
+}
+
+// Those of a job that a warp has: from `first` to below `end`, with `Plan::turns` between them.
+struct Steps {
+  int first;
+  int end;
+};
+
+// A multiplier is built from (params, seat). It derives from this, replaces what it needs to, and
+// adds
+//
+//   void multiply(plan, steps, reader, alpha, sums, loop)
+//
+// which sets `sums` to alpha times a job's products. It decides all that must not be decided in
+// each step, and then calls `loop(function)` once, to have `function(step)` called for each.
+template <Format kFormatValue, int kCapacity>
 struct BasicMultiplier {
   static constexpr Format kFormat = kFormatValue;
-  static constexpr int kTokens = kTokenCount;
-  // The sums are this many times too small.
-  static constexpr float kGain = 1.0f;
-  // Whether `accumulate` releases the stage before the one it acquires, and not that one.
-  static constexpr bool kLags = false;
+  static constexpr int kTokens = kCapacity;
+  // Steps in the body of the loop.
+  static constexpr int kUnroll = 1;
 
-  // These two come before each tile. Only the second may read global memory.
+  // These two come before each job. Only the second may read global memory.
   __device__ void move_to(TileIndex) {}
   __device__ void start_loads(int /*first_step*/) {}
-
-  // Runs the loop over a tile's steps, with a tag for whatever must not be decided inside it.
-  template <class Loop>
-  __device__ __forceinline__ void run(int /*first_step*/, Loop loop) {
-    loop(0);
-  }
 };
 
 }  // namespace flashinfer::gemm::hopper

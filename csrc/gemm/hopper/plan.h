@@ -1,34 +1,53 @@
-// How the Hopper kernel divides a problem among blocks, and what it is launched with.
+// How the Hopper kernel divides a problem among blocks, and the memory that this takes.
 #pragma once
-
-#include <cuda.h>
 
 #include "csrc/gemm/hopper/stage.h"
 #include "csrc/gemm/problem.h"
-#include "csrc/gemm/tile_order.h"
 
 namespace flashinfer::gemm::hopper {
 
 constexpr int kMaxStages = 16;
 constexpr int kMaxCluster = 8;
-constexpr int kMinTmaStoreTokens = 64;
+// The tails of a tile, like those of a cluster, each take a lane.
+constexpr int kMaxTailsPerTile = 4;
+constexpr int kMaxTailsPerCluster = 8;
 
-// The consumers are a block's first two warpgroups. Each warp has 16 of the tile's weights.
+// What the kernels of each width have code for.
+constexpr int kMaxExchangeTokens = 128;
+constexpr int kMinTmaStoreTokens = 48;
+constexpr int kMinPairTokens = 96;
+
+// The consumers are a block's first two warpgroups, and each warp has 16 of the tile's weights. The
+// third has a warp that loads, and the helpers.
 constexpr int kConsumerWarps = 8;
+constexpr int kHelperWarps = 3;
+constexpr int kThreads = 32 * (kConsumerWarps + 1 + kHelperWarps);
+
+// The last round of tiles seldom has work for every SM. Its tiles then give up the last steps of K,
+// their tails, to the spare clusters, which hand the sums back through global memory.
+struct Tails {
+  int tiles = 0;
+  int per_tile = 0;
+  int clusters = 0;  // that share them out
+  int steps = 0;     // in each
+
+  FLASHINFER_HOST_DEVICE constexpr int count() const { return tiles * per_tile; }
+};
 
 struct Plan {
-  int tokens;  // one of kTileTokens
+  int tokens;  // the tile's width
   // 1: each warpgroup has half of the tile's weights. 2: the tile has half as many weights, which
   // doubles the number of blocks, and the warpgroups take turns at steps.
   int turns;
-  int split;         // blocks of a cluster that share out K; at most the number of steps
-  int pair;          // 1, or 2 neighbouring tiles that each load half of the tokens for both
-  bool shares_sm;    // narrow tiles only: a block takes no more than half of the shared memory
-  int stages = 0;    // at least 3, and a multiple of `turns`
-  int clusters = 0;  // in the grid; fewer than the tiles only if they are wide and K is in one part
-  int prefetch = 0;  // steps of B asked of L2 while the previous kernel still runs
-  int pace = 0;      // cycles from one of those to the next
-  int lead = 0;      // steps before a block's last load at which the next kernel may start
+  int split;       // blocks of a cluster that share out K; at most the number of steps
+  int pair;        // 1, or 2 neighbouring tiles that each load half of the tokens for both
+  bool shares_sm;  // narrow tiles only: a block takes no more than half of the shared memory
+  Tails tails = {};
+  int stages = 0;          // at least 3, and a multiple of `turns`
+  int clusters = 0;        // in the grid
+  int prefetch = 0;        // steps of B asked of L2 while the previous kernel still runs
+  int pace = 0;            // cycles from one of those to the next
+  int lead = 0;            // steps before a block's last load at which the next kernel may start
   bool read_once = false;  // B's lines are to leave L2 first
   // This leaves room for more stages, but all blocks must be done with theirs before any can send.
   bool inbox_overlays_stages = false;
@@ -43,12 +62,22 @@ struct Plan {
   FLASHINFER_HOST_DEVICE constexpr bool stores_by_tma() const {
     return tokens >= kMinTmaStoreTokens && parts() == 1;
   }
+  // Threads keep sums for 16 tokens at a time.
+  FLASHINFER_HOST_DEVICE constexpr int sixteens() const { return (tokens + 15) >> 4; }
 };
+
+// Whether a cluster goes on from one whole tile to the next.
+constexpr bool is_persistent(Format format, const Plan& plan) {
+  return takes_many_jobs(format, plan.tokens) && plan.stores_by_tma() && !plan.shares_sm;
+}
+
+// A `lead` with which the next kernel may start as soon as this one has.
+constexpr int kAtOnce = -1;
 
 // The tokens that a store by TMA takes at a time. Taking half of them makes the consumers wait, but
 // the largest MXFP8 tile needs the room for a fourth stage.
 FLASHINFER_HOST_DEVICE constexpr int buffered_tokens(Format format, int tokens) {
-  return format == Format::kMxfp8 && tokens == 256 ? 128 : tokens;
+  return format == Format::kMxfp8 && tokens == kMaxTokens ? tokens / 2 : tokens;
 }
 
 // A transposed tile is stored in boxes of whole lines, if those divide it.
@@ -56,11 +85,11 @@ FLASHINFER_HOST_DEVICE constexpr int transposed_box_width(int tokens) {
   return tokens % 64 ? 32 : 64;
 }
 
-// The unit of an exchange is the square: one part of the sums of 16 weights and 16 tokens.
+// Sums travel in squares: one part of the sums of 16 weights and 16 tokens.
 constexpr int kSquareBytes = 16 * 16 * 4;
 
 FLASHINFER_HOST_DEVICE constexpr int squares_per_tile(const Plan& plan) {
-  return plan.weights() * plan.tokens / (16 * 16);
+  return plan.weights() / 16 * plan.sixteens();
 }
 
 constexpr int squares_per_block(const Plan& plan) {
@@ -96,39 +125,26 @@ inline Tiling tiling(const Problem& p, const Plan& plan) {
           ceil_div(transposed ? p.m : p.n, plan.weights() * plan.pair), p.batch};
 }
 
-struct Params {
-  CUtensorMap weights;
-  CUtensorMap weight_scales;
-  CUtensorMap tokens;
-  CUtensorMap out;
-  Problem problem;  // with A and B, and M and N, exchanged if the tile is transposed
-  Plan plan;
-  TileOrder order;
-  // TMA is slow to fill in rows that do not exist. Where scales allow it, a tile that would stick
-  // out starts here instead, and repeats part of its neighbour's work.
-  int last_m;
-  int last_n;
-  int token_rows;  // that one block loads
-  int tma_bytes;   // that arrive in a stage
-  int stage_bytes;
-  int steps_per_part;  // of K, and one more in the first `longer_parts`
-  int longer_parts;
-  Divisor squares_per_block;
-  int inbox_offset;
-  int barriers_offset;
-};
-
 // Widened tokens are [M, this], in the order of csrc/gemm/widen.cuh.
 FLASHINFER_HOST_DEVICE constexpr int64_t widened_row_length(int k) {
   return round_up(int64_t{k}, 64);
 }
 
-cudaError_t run(const Problem&, const Device&, const Plan&, const LaunchContext&);
+// The workspace holds the widened tokens. Then, for each warp of each tail, it has a seal, and
+// after all those its squares.
+struct WorkspaceLayout {
+  size_t seals_offset;
+  size_t squares_offset;
+  size_t bytes;
+};
 
-// The parts of `run` that are CUDA.
-cudaError_t launch_widen_tokens(const Problem&, const LaunchContext&);
-cudaError_t launch_fp8(const Params&, const LaunchContext&);
-cudaError_t launch_mx(const Params&, const LaunchContext&);
-cudaError_t launch_nvfp4(const Params&, const LaunchContext&);
+inline WorkspaceLayout workspace_layout(const Problem& p, const Plan& plan) {
+  const size_t tokens = widens_first(p.format, plan.tokens) ? 2 * widened_row_length(p.k) * p.m : 0;
+  const size_t warps = plan.tails.count() * plan.cluster_size() * kConsumerWarps;
+  const size_t squares = tokens + round_up(warps * sizeof(uint64_t), 128);
+  return {tokens, squares, squares + warps * plan.sixteens() * kSquareBytes};
+}
+
+cudaError_t run(const Problem&, const Device&, const Plan&, const LaunchContext&);
 
 }  // namespace flashinfer::gemm::hopper

@@ -10,11 +10,24 @@ namespace {
 constexpr int kMinStages = 3;
 constexpr float kCyclesPerMicrosecond = 1800;
 
+bool can_take_width(const Problem& p, int tokens) {
+  if (!is_width(p.format, tokens) || (tokens == 8 && p.m > 8)) return false;
+  const bool e5m2 = p.a.type == Fp8Type::kE5m2 || p.b.type == Fp8Type::kE5m2;
+  if (e5m2 && tokens != capacity_for(p.format, tokens)) return false;
+  // Each of the others would add in another order than the tiles for large M do.
+  if (p.batch_invariant) {
+    return tokens > 8 && multiplies_fp8(p.format, tokens) == multiplies_fp8(p.format, kMaxTokens);
+  }
+  // A few tokens are never copied.
+  return p.m > 16 || !widens_first(p.format, tokens);
+}
+
 bool can_run(const Problem& p, const Plan& plan) {
   const int64_t blocks = tiling(p, plan).count() * plan.cluster_size();
   return plan.cluster_size() <= kMaxCluster && blocks <= INT32_MAX &&
          plan.split <= ceil_div(p.k, stage_layout(p.format, plan.tokens).k) &&
-         !(plan.pair > 1 && widens_in_block(p.format, plan.tokens));
+         (plan.pair == 1 || plan.tokens >= kMinPairTokens) &&
+         (plan.parts() == 1 || (plan.tokens <= kMaxExchangeTokens && !p.batch_invariant));
 }
 
 // Leaves out the kinds of plan that were never the fastest, and that the cost model does not know.
@@ -26,12 +39,13 @@ bool is_promising(const Problem& p, const Device& device, const Plan& plan) {
   if (plan.pair > 1) {
     const int weights = transposes(p.format, plan.tokens) ? p.m : p.n;
     const bool even = ceil_div(weights, plan.weights()) % 2 == 0;
-    if (!even || p.m < 64 || plan.turns > 1 || plan.split > 2 || plan.shares_sm) return false;
+    if (!even || p.m < 64 || plan.turns > 1 || plan.split > 2) return false;
   }
-  if (!is_narrow(plan.tokens)) return true;
+  if (!is_narrow(plan.tokens)) return !plan.shares_sm;
   // Behind the widening kernel, blocks that may share an SM do, and leave others idle.
-  if (widens_first(p.format, plan.tokens)) return plan.shares_sm != one_wave;
-  return plan.shares_sm || (one_wave && !widens_in_block(p.format, plan.tokens));
+  if (widens_first(p.format, plan.tokens) && plan.shares_sm) return !one_wave;
+  if (widens_in_block(p.format, plan.tokens) && plan.tokens > 8) return plan.shares_sm;
+  return plan.shares_sm || one_wave || is_persistent(p.format, plan);
 }
 
 // Returns false if the shared memory does not hold enough stages, or not the inbox.
@@ -49,8 +63,44 @@ bool share_out_memory(const Problem& p, const Device& device, Plan& plan) {
       plan.split == 1 ? plan.tokens > 16 : plan.tokens >= 64 && count_stages() < 4 * plan.turns;
   plan.inbox_overlays_stages = !plan.stores_by_tma() && overlay_pays;
   plan.stages = count_stages();
-  return plan.stages >= kMinStages &&
+  // A helper may leave out all but every third step, and must not get a lap ahead of a warpgroup.
+  const int least = widens_in_block(p.format, plan.tokens) && plan.tokens == 8
+                        ? kHelperWarps * plan.turns
+                        : kMinStages;
+  return plan.stages >= least &&
          (!plan.inbox_overlays_stages || inbox_bytes(plan) <= plan.stages * stage_bytes);
+}
+
+// Returns false if the last round leaves too few clusters spare, or K is too short.
+bool cut_tails(const Problem& p, const Device& device, int per_tile, Plan& plan) {
+  // Blocks with tails end early, and the next kernel's would double up on their SMs.
+  if (!takes_many_jobs(p.format, plan.tokens) || plan.shares_sm || p.batch_invariant) return false;
+  const int64_t tiles = tiling(p, plan).count();
+  const int at_once = clusters_at_once(device, plan), left = tiles % at_once;
+  if (left == 0 || (tiles > at_once && !is_persistent(p.format, plan))) return false;
+  const int per_cluster = ceil_div(left * per_tile, at_once - left);
+  plan.tails = {left, per_tile, ceil_div(left * per_tile, per_cluster)};
+  plan.tails.steps = balanced_tail_steps(p, device, plan);
+  return per_cluster <= kMaxTailsPerCluster && plan.tails.steps > 0;
+}
+
+// Calls `visit(plan)` for each plan with this tile that is worth an estimate.
+template <class Visit>
+void for_each_plan(const Problem& p, const Device& device, int tokens, int turns, Visit visit) {
+  for (int split = 1; split <= kMaxCluster; ++split) {
+    for (int pair = 1; pair <= 2; ++pair) {
+      for (const bool shares_sm : {true, false}) {
+        Plan plan{tokens, turns, split, pair, shares_sm};
+        if (!can_run(p, plan) || !is_promising(p, device, plan) ||
+            !share_out_memory(p, device, plan))
+          continue;
+        visit(plan);
+        for (int per_tile = 1; per_tile <= kMaxTailsPerTile; ++per_tile) {
+          if (cut_tails(p, device, per_tile, plan)) visit(plan);
+        }
+      }
+    }
+  }
 }
 
 // Blocks that wait on memory for long end far apart. If the next kernel starts only as the slowest
@@ -66,9 +116,10 @@ bool would_drift(const Problem& p, const Device& device, const Plan& plan, int b
 // stream.
 void schedule(const Problem& p, const Device& device, Plan& plan) {
   const Tiling tiles = tiling(p, plan);
-  const bool persistent = !is_narrow(plan.tokens) && plan.parts() == 1;
-  plan.clusters =
-      persistent ? std::min<int64_t>(tiles.count(), clusters_at_once(device, plan)) : tiles.count();
+  const int64_t jobs_at_once = tiles.count() + plan.tails.clusters;
+  plan.clusters = is_persistent(p.format, plan)
+                      ? std::min<int64_t>(jobs_at_once, clusters_at_once(device, plan))
+                      : jobs_at_once;
   const int blocks = plan.clusters * plan.cluster_size();
 
   const StageLayout stage = stage_layout(p.format, plan.tokens);
@@ -80,44 +131,41 @@ void schedule(const Problem& p, const Device& device, Plan& plan) {
   plan.read_once = p.m <= 1024;
   if (would_drift(p, device, plan, blocks)) {
     // A prefetch that early would only get in this kernel's way.
-    plan.lead = ceil_div(p.k, stage.k);
+    plan.lead = kAtOnce;
     return;
   }
   // Blocks that wait for the same lines stay in step, so that their later requests are merged too.
   // With many readers, that is worth more than an early start.
-  const int prefetch_bytes = !plan.shares_sm && readers_of_b > 2      ? 0
-                             : widens_in_block(p.format, plan.tokens) ? 16 << 10
-                                                                      : 128 << 10;
+  const bool doubles_up = plan.shares_sm && blocks > device.sm_count;
+  int prefetch_bytes = 128 << 10;
+  if (!plan.shares_sm && readers_of_b > 2) prefetch_bytes = 0;
+  // These blocks start while the previous kernel's still load.
+  if (doubles_up) prefetch_bytes = 32 << 10;
+  // A prefetch would hold up the helpers' loads, of which few are in flight.
+  if (widens_in_block(p.format, plan.tokens) && plan.tokens > 8) prefetch_bytes = 16 << 10;
   plan.prefetch = prefetch_bytes / b_bytes_per_step;
   plan.pace = float(b_bytes_per_step) * std::min(blocks, device.sm_count) / readers_of_b /
               kMemoryBytesPerMicrosecond * kCyclesPerMicrosecond;
-  plan.lead = plan.shares_sm && blocks > device.sm_count ? 0 : (32 << 10) / b_bytes_per_step;
+  // It takes the next kernel 2 microseconds to get to its prefetch, which is most of a short one.
+  const int lead_bytes = doubles_up ? 0 : memory_microseconds(p) < 4.0f ? 64 << 10 : 32 << 10;
+  plan.lead = lead_bytes / b_bytes_per_step;
 }
 
 }  // namespace
 
-std::optional<Estimate> best_plan(const Problem& p, const Device& device, int tokens, int turns) {
-  // Each of these would give another order of additions than the tiles for large M have.
-  if (p.batch_invariant &&
-      (turns > 1 || multiplies_fp8(p.format, tokens) != multiplies_fp8(p.format, 256))) {
-    return std::nullopt;
-  }
-  // A few tokens are never copied, unless that is the price of batch invariance.
-  if (widens_first(p.format, tokens) && p.m <= 16 && !p.batch_invariant) return std::nullopt;
+std::optional<Estimate> best_plan(const Problem& p, const Device& device, TileRange range) {
   std::optional<Estimate> best;
-  for (int split = 1; split <= (p.batch_invariant ? 1 : kMaxCluster); ++split) {
-    for (int pair = 1; pair <= 2; ++pair) {
-      for (const bool shares_sm : {true, false}) {
-        if (shares_sm && !is_narrow(tokens)) continue;
-        Plan plan{tokens, turns, split, pair, shares_sm};
-        if (!can_run(p, plan) || !is_promising(p, device, plan) ||
-            !share_out_memory(p, device, plan)) {
-          continue;
-        }
-        const float time = estimate_microseconds(p, device, plan);
-        if (!best || time < best->microseconds) best = Estimate{plan, time};
-      }
-    }
+  int64_t fewest = INT64_MAX;
+  for (int tokens = range.min_tokens; tokens <= range.max_tokens; tokens += 8) {
+    if (!can_take_width(p, tokens)) continue;
+    // A wider tile is no use unless it takes fewer of them.
+    const int64_t tiles = tiling(p, {tokens, range.turns, 1, 1, false}).tokens;
+    if (tiles == fewest) continue;
+    fewest = tiles;
+    for_each_plan(p, device, tokens, range.turns, [&](const Plan& plan) {
+      const float time = estimate_microseconds(p, device, plan);
+      if (!best || time < best->microseconds) best = Estimate{plan, time};
+    });
   }
   if (best) schedule(p, device, best->plan);
   return best;

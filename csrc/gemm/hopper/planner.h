@@ -7,12 +7,19 @@
 
 namespace flashinfer::gemm::hopper {
 
+// The tiles of one height and a range of widths.
+struct TileRange {
+  int turns;
+  int min_tokens;
+  int max_tokens;
+};
+
 struct Estimate {
   Plan plan;
   float microseconds;
 };
 
-// The best plan with these `tokens` and `turns`, or none if they cannot run the problem.
-std::optional<Estimate> best_plan(const Problem&, const Device&, int tokens, int turns);
+// The best plan with such a tile, or none if they cannot run the problem.
+std::optional<Estimate> best_plan(const Problem&, const Device&, TileRange);
 
 }  // namespace flashinfer::gemm::hopper

@@ -7,6 +7,17 @@
 
 namespace flashinfer::gemm::hopper {
 
+// Moves the code for a condition out of the way. Each jump over code costs a lone warp a fetch.
+__device__ __forceinline__ bool rarely(bool condition) {
+  return __builtin_expect(condition, false);
+}
+
+// The shuffle keeps the compiler from working this out again in every step.
+__device__ __forceinline__ uint32_t start_of_shared() {
+  extern __shared__ __align__(1024) uint8_t shared_memory[];
+  return __shfl_sync(~0u, uint32_t(__cvta_generic_to_shared(shared_memory)), 0);
+}
+
 template <class T>
 __device__ __forceinline__ T& shared_at(uint32_t address) {
   return *static_cast<T*>(__cvta_shared_to_generic(address));
@@ -19,17 +30,9 @@ __device__ __forceinline__ uint32_t swizzled(uint32_t row, uint32_t byte) {
   return offset ^ (offset >> 3 & (kRowBytes - 16));
 }
 
-__device__ __forceinline__ uint32_t cluster_index() {
-  uint32_t index;
-  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
-  return index;
-}
-
-__device__ __forceinline__ uint32_t rank_in_cluster() {
-  uint32_t rank;
-  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
-  return rank;
-}
+// The grid is clusters by ranks, which is quicker to read than the cluster's own registers are.
+__device__ __forceinline__ uint32_t cluster_index() { return blockIdx.x; }
+__device__ __forceinline__ uint32_t rank_in_cluster() { return blockIdx.y; }
 
 // The same place in the shared memory of another block of the cluster.
 __device__ __forceinline__ uint32_t in_block(uint32_t address, uint32_t rank) {
@@ -180,20 +183,21 @@ __device__ __forceinline__ void tma_load(uint32_t to, const CUtensorMap& map, Bo
                : "memory");
 }
 
-// Delivers to the blocks in `multicast`, a mask of ranks; to this block alone if that is 0.
 __device__ __forceinline__ void tma_load(uint32_t to, const CUtensorMap& map, Box<3> box,
-                                         Barrier full, uint64_t policy, uint16_t multicast) {
-  if (multicast) {
-    asm volatile(
-        FLASHINFER_TMA_LOAD("3d", ".multicast::cluster") "{%4, %5, %6}], [%2], %7, %3;" ::"r"(to),
-        "l"(&map), "r"(full.address), "l"(policy), "r"(box.at[0]), "r"(box.at[1]), "r"(box.at[2]),
-        "h"(multicast)
-        : "memory");
-  } else {
-    asm volatile(FLASHINFER_TMA_LOAD("3d", "") "{%4, %5, %6}], [%2], %3;" ::"r"(to), "l"(&map),
-                 "r"(full.address), "l"(policy), "r"(box.at[0]), "r"(box.at[1]), "r"(box.at[2])
-                 : "memory");
-  }
+                                         Barrier full, uint64_t policy) {
+  asm volatile(FLASHINFER_TMA_LOAD("3d", "") "{%4, %5, %6}], [%2], %3;" ::"r"(to), "l"(&map),
+               "r"(full.address), "l"(policy), "r"(box.at[0]), "r"(box.at[1]), "r"(box.at[2])
+               : "memory");
+}
+
+// Delivers to each block whose bit is set in `ranks`.
+__device__ __forceinline__ void tma_multicast(uint32_t to, const CUtensorMap& map, Box<3> box,
+                                              Barrier full, uint64_t policy, uint16_t ranks) {
+  asm volatile(
+      FLASHINFER_TMA_LOAD("3d", ".multicast::cluster") "{%4, %5, %6}], [%2], %7, %3;" ::"r"(to),
+      "l"(&map), "r"(full.address), "l"(policy), "r"(box.at[0]), "r"(box.at[1]), "r"(box.at[2]),
+      "h"(ranks)
+      : "memory");
 }
 
 #undef FLASHINFER_TMA_LOAD
@@ -219,7 +223,7 @@ __device__ __forceinline__ void wait_for_tma_stores() {
 // Stores four 8 x 8 matrices of 16-bit values. Lane l gives the address of row l % 8 of matrix l
 // / 8.
 template <bool kTranspose>
-__device__ __forceinline__ void store_matrices(uint32_t address, const uint32_t (&m)[4]) {
+__device__ __forceinline__ void store_matrices(uint32_t address, const uint32_t* m) {
   if constexpr (kTranspose) {
     asm volatile(
         "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
@@ -230,6 +234,24 @@ __device__ __forceinline__ void store_matrices(uint32_t address, const uint32_t 
                  "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3])
                  : "memory");
   }
+}
+
+// The inverse of `store_matrices`.
+__device__ __forceinline__ void load_matrices(uint32_t address, uint32_t* m) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+               : "r"(address)
+               : "memory");
+}
+
+__device__ __forceinline__ void store_releasing(uint64_t* address, uint64_t value) {
+  asm volatile("st.release.gpu.global.b64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
+}
+
+__device__ __forceinline__ uint64_t load_acquiring(const uint64_t* address) {
+  uint64_t value;
+  asm volatile("ld.acquire.gpu.global.b64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
+  return value;
 }
 
 // Without a branch, which would keep the compiler from overlapping the work for several of these.

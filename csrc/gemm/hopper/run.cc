@@ -1,9 +1,10 @@
 // Describes a problem's tensors to TMA, and launches.
 #include <algorithm>
 #include <initializer_list>
+#include <random>
 #include <utility>
 
-#include "csrc/gemm/hopper/plan.h"
+#include "csrc/gemm/hopper/params.h"
 #include "csrc/gemm/pack_weights.h"
 
 namespace flashinfer::gemm::hopper {
@@ -70,7 +71,8 @@ int64_t batches(const Problem& p, const Operand& operand) {
 
 // Each of the next three returns the bytes that its operand brings to a stage.
 
-int describe_packed_weights(Encoder& encode, const StageLayout& stage, Params& params) {
+int describe_packed_weights(Encoder& encode, Params& params) {
+  const StageLayout& stage = params.stage;
   const Problem& p = params.problem;
   const int64_t tiles = ceil_div(int64_t{p.k}, kPackedTileColumns);
   const int height = std::min(params.plan.weights(), p.n) / kPackedTileRows;
@@ -84,7 +86,8 @@ int describe_packed_weights(Encoder& encode, const StageLayout& stage, Params& p
          describe(&params.weight_scales, p.b.scales, kPackedTileScaleBytes);
 }
 
-int describe_weights(Encoder& encode, const StageLayout& stage, Params& params) {
+int describe_weights(Encoder& encode, Params& params) {
+  const StageLayout& stage = params.stage;
   const Problem& p = params.problem;
   const int64_t row_bytes = is_fp4(p.format) ? p.k / 2 : p.k, row = p.b.row_stride;
   const int width = stage.weight_row_bytes, height = std::min(params.plan.weights(), p.n);
@@ -114,7 +117,7 @@ int describe_weights(Encoder& encode, const StageLayout& stage, Params& params) 
   return height * width + stage.atoms * kScaleAtomBytes;
 }
 
-int describe_tokens(Encoder& encode, const StageLayout& stage, Params& params, void* workspace) {
+int describe_tokens(Encoder& encode, Params& params, void* workspace) {
   const Problem& p = params.problem;
   const Plan& plan = params.plan;
   if (widens_in_block(p.format, plan.tokens)) return 0;
@@ -131,7 +134,7 @@ int describe_tokens(Encoder& encode, const StageLayout& stage, Params& params, v
          {{row_bytes, 0, 128},
           {p.m, a.row_stride, params.token_rows},
           {batches(p, a), a.batch_stride, 1}});
-  return stage.slabs * plan.pair * params.token_rows * 128;
+  return params.stage.slabs * plan.pair * params.token_rows * 128;
 }
 
 // Consecutive blocks tend to get neighbouring SMs, whose requests for the same lines are merged. So
@@ -142,37 +145,74 @@ TileOrder order_of_tiles(const Problem& p, const Plan& plan) {
   return TileOrder(tiles.tokens, tiles.weights, p.batch, weights_first ? 1 : 2048 / plan.tokens);
 }
 
+void number_jobs(const Problem& p, void* workspace, Params& params) {
+  const Plan& plan = params.plan;
+  const int steps = ceil_div(p.k, params.stage.k);
+  params.order = order_of_tiles(p, plan);
+  params.steps_per_part = steps / plan.split;
+  params.longer_parts = steps % plan.split;
+  params.first_tail = params.order.count() - plan.tails.tiles;
+  params.first_head = params.first_tail + plan.tails.count();
+  params.jobs = params.first_head + plan.tails.tiles;
+  if (plan.tails.count() == 0) return;
+
+  static const uint64_t seal = [] {
+    std::random_device entropy;
+    return uint64_t{entropy()} << 32 | entropy();
+  }();
+  const WorkspaceLayout layout = workspace_layout(p, plan);
+  params.tiles_with_tails = Divisor(plan.tails.tiles);
+  params.seal = seal;
+  params.seals = reinterpret_cast<uint64_t*>(static_cast<char*>(workspace) + layout.seals_offset);
+  params.tail_squares =
+      reinterpret_cast<float4*>(static_cast<char*>(workspace) + layout.squares_offset);
+}
+
+void lay_out_shared_memory(const Problem& p, Params& params) {
+  const Plan& plan = params.plan;
+  params.stage = stage_layout(p.format, plan.tokens);
+  params.stage_bytes = params.stage.bytes(plan.weights());
+  params.squares_per_block = Divisor(squares_per_block(plan));
+  params.inbox_offset = plan.inbox_overlays_stages ? 0 : plan.stages * params.stage_bytes;
+  params.barriers_offset = plan.stages * params.stage_bytes + epilogue_bytes(p.format, plan);
+
+  params.log2_batches = plan.tokens > 8 ? 2 : p.m > 4 ? 1 : 0;
+  const int helps = widens_in_block(p.format, plan.tokens) ? 1 << params.log2_batches
+                    : params.stage.floats > 0              ? kScaleWarps
+                                                           : 0;
+  const int lanes = releases_by_lane(p.format, plan.tokens) ? 32 : 0;
+  params.fill_arrivals = 1 + 32 * helps;
+  params.drain_arrivals = plan.weights() / 16 * (plan.pair + lanes);
+}
+
 }  // namespace
 
 cudaError_t run(const Problem& problem, const Device& device, const Plan& plan,
                 const LaunchContext& context) {
   const Format format = problem.format;
-  const StageLayout stage = stage_layout(format, plan.tokens);
   const bool transposed = transposes(format, plan.tokens);
   Params params{};
+  params.plan = plan;
+  lay_out_shared_memory(problem, params);
+  number_jobs(problem, context.workspace, params);
   Problem& p = params.problem = problem;
   if (transposed) {
     std::swap(p.a, p.b);
     std::swap(p.m, p.n);
   }
-  params.plan = plan;
-  params.order = order_of_tiles(problem, plan);
-  params.steps_per_part = ceil_div(p.k, stage.k) / plan.split;
-  params.longer_parts = ceil_div(p.k, stage.k) % plan.split;
-  params.stage_bytes = stage.bytes(plan.weights());
-  params.squares_per_block = Divisor(squares_per_block(plan));
-  params.inbox_offset = plan.inbox_overlays_stages ? 0 : plan.stages * params.stage_bytes;
-  params.barriers_offset = plan.stages * params.stage_bytes + epilogue_bytes(format, plan);
 
-  const bool any_m = !transposed && !widens_in_block(format, plan.tokens);
-  const bool any_n = transposed || format == Format::kFp8 || format == Format::kBf16Nvfp4;
+  // Tiles that overlap have to add in the same order, which those with and without tails do not.
+  const bool same_order = plan.tails.tiles == 0 || params.first_tail == 0;
+  const bool any_m = same_order && !transposed && !widens_in_block(format, plan.tokens);
+  const bool any_n =
+      same_order && (transposed || format == Format::kFp8 || format == Format::kBf16Nvfp4);
   params.last_m = any_m ? std::max(p.m - plan.tokens, 0) : INT32_MAX;
   params.last_n = any_n ? std::max(p.n - plan.weights(), 0) : INT32_MAX;
 
   Encoder encode(device);
-  params.tma_bytes = describe_tokens(encode, stage, params, context.workspace) +
-                     (format == Format::kBf16Nvfp4 ? describe_packed_weights(encode, stage, params)
-                                                   : describe_weights(encode, stage, params));
+  params.tma_bytes = describe_tokens(encode, params, context.workspace) +
+                     (format == Format::kBf16Nvfp4 ? describe_packed_weights(encode, params)
+                                                   : describe_weights(encode, params));
   if (plan.stores_by_tma()) {
     const int width = transposed ? transposed_box_width(plan.tokens) : 64;
     const int height = transposed ? 64 : buffered_tokens(format, plan.tokens);

@@ -12,17 +12,16 @@ namespace {
 using hopper::Estimate;
 
 struct Tile {
-  const char* name;  // weights x tokens
-  int tokens;
-  int turns;
+  const char* name;  // weights x the most tokens
+  hopper::TileRange range;
 };
 
 constexpr Tile kTiles[] = {
-    {"hopper_64x16", 16, 2},    {"hopper_64x32", 32, 2},    {"hopper_64x64", 64, 2},
-    {"hopper_64x96", 96, 2},    {"hopper_64x128", 128, 2},  {"hopper_64x192", 192, 2},
-    {"hopper_128x16", 16, 1},   {"hopper_128x32", 32, 1},   {"hopper_128x64", 64, 1},
-    {"hopper_128x96", 96, 1},   {"hopper_128x128", 128, 1}, {"hopper_128x160", 160, 1},
-    {"hopper_128x192", 192, 1}, {"hopper_128x256", 256, 1},
+    {"hopper_64x16", {2, 8, 16}},      {"hopper_64x32", {2, 32, 32}},
+    {"hopper_64x64", {2, 48, 64}},     {"hopper_64x128", {2, 80, 128}},
+    {"hopper_128x16", {1, 8, 16}},     {"hopper_128x32", {1, 32, 32}},
+    {"hopper_128x64", {1, 48, 64}},    {"hopper_128x128", {1, 80, 128}},
+    {"hopper_128x192", {1, 144, 192}}, {"hopper_128x256", {1, 208, 256}},
 };
 
 // TMA needs rows that start at multiples of 16 bytes, and coordinates that fit in 32 bits.
@@ -32,7 +31,12 @@ bool is_addressable(const Problem& p) {
          (p.a.row_stride > 0 || p.m == 1) && (p.b.row_stride > 0 || p.format == Format::kBf16Nvfp4);
 }
 
-// The groupwise kernels take one scale of B for 128 rows, and transposed they know only alpha.
+bool has_supported_epilogue(const Problem& p) {
+  return (!p.bias || hopper::takes_bias(p.format)) &&
+         (!p.alpha_per_row || hopper::takes_alpha_per_row(p.format));
+}
+
+// The groupwise kernels take one scale of B for 128 rows.
 bool has_supported_scales(const Problem& p) {
   const auto is_compact = [&](const Operand& operand, int rows) {
     return (rows >> operand.scale_rows_log2) * operand.scale_row_stride +
@@ -40,14 +44,14 @@ bool has_supported_scales(const Problem& p) {
            UINT32_MAX;
   };
   return p.format != Format::kFp8Groupwise ||
-         (p.b.scale_rows_log2 == 7 && !p.bias && !p.alpha_per_row && is_compact(p.a, p.m) &&
-          is_compact(p.b, p.n));
+         (p.b.scale_rows_log2 == 7 && is_compact(p.a, p.m) && is_compact(p.b, p.n));
 }
 
 // Planning would double the time of a launch, so each thread keeps its recent plans.
 std::optional<Estimate> plan_for(const Problem& p, const Device& device, int tile) {
-  if (!is_addressable(p) || !has_supported_scales(p)) return std::nullopt;
-  using Key = std::array<int32_t, 9>;
+  if (!is_addressable(p) || !has_supported_epilogue(p) || !has_supported_scales(p))
+    return std::nullopt;
+  using Key = std::array<int32_t, 11>;
   struct Entry {
     Key key;
     std::optional<Estimate> estimate;
@@ -55,6 +59,8 @@ std::optional<Estimate> plan_for(const Problem& p, const Device& device, int til
   static thread_local std::vector<Entry> recent(509);
 
   const Key key = {static_cast<int32_t>(p.format),
+                   static_cast<int32_t>(p.a.type),
+                   static_cast<int32_t>(p.b.type),
                    p.batch,
                    p.m,
                    p.n,
@@ -67,7 +73,7 @@ std::optional<Estimate> plan_for(const Problem& p, const Device& device, int til
   for (const int32_t field : key) hash = hash * 1000003 + field;
   Entry& entry = recent[hash % recent.size()];
   if (entry.key != key) {
-    entry = {key, hopper::best_plan(p, device, kTiles[tile].tokens, kTiles[tile].turns)};
+    entry = {key, hopper::best_plan(p, device, kTiles[tile].range)};
   }
   return entry.estimate;
 }
@@ -77,9 +83,9 @@ Tactic tactic() {
   return {
       kTiles[kTile].name,
       [](const Problem& p, const Device& device) { return plan_for(p, device, kTile).has_value(); },
-      [](const Problem& p, const Device&) -> size_t {
-        if (!hopper::widens_first(p.format, kTiles[kTile].tokens)) return 0;
-        return 2 * hopper::widened_row_length(p.k) * p.m;
+      [](const Problem& p, const Device& device) {
+        const std::optional<Estimate> best = plan_for(p, device, kTile);
+        return best ? hopper::workspace_layout(p, best->plan).bytes : 0;
       },
       [](const Problem& p, const Device& device, const LaunchContext& context) {
         const std::optional<Estimate> best = plan_for(p, device, kTile);

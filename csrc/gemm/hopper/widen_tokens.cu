@@ -1,19 +1,19 @@
 // Widens block-scaled tokens to 16 bits. wgmma takes only one operand from registers, so the other
 // has to be wide before TMA fetches it. Every tile of weights then shares this work.
 #include "csrc/common/launch.cuh"
-#include "csrc/gemm/hopper/plan.h"
+#include "csrc/gemm/hopper/params.h"
 #include "csrc/gemm/operands.cuh"
 #include "csrc/gemm/widen.cuh"
 
 namespace flashinfer::gemm::hopper {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kUnitsPerBlock = 256;
 
 // A thread widens one unit, and its quad writes the 64 values in the order in which the same quad
 // of the GEMM holds the weights.
 template <class Element>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kUnitsPerBlock)
     widen_tokens(const __grid_constant__ Problem p, uint4* out) {
   // The GEMM cannot pass its own wait before this kernel has passed this one and ended.
   pdl_trigger();
@@ -24,8 +24,8 @@ __global__ void __launch_bounds__(kThreads)
   pdl_wait();
 
   // Whole warps stay in the loop, for the sake of the shuffles.
-  for (int64_t unit = blockIdx.y * kThreads + threadIdx.x; unit < round_up(units, 32);
-       unit += gridDim.y * kThreads) {
+  for (int64_t unit = blockIdx.y * kUnitsPerBlock + threadIdx.x; unit < round_up(units, 32);
+       unit += gridDim.y * kUnitsPerBlock) {
     uint32_t pairs[8] = {};
     if (16 * unit < p.k) {
       const Unit<Element> raw = reinterpret_cast<const Unit<Element>*>(values)[unit];
@@ -46,9 +46,9 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 cudaError_t launch_widen_tokens(const Problem& p, const LaunchContext& context) {
-  const int64_t blocks_per_row = ceil_div(widened_row_length(p.k) / 16, kThreads);
-  const LaunchConfig config{dim3(p.m, blocks_per_row < 64 ? blocks_per_row : 64), dim3(kThreads), 0,
-                            context.stream, context.pdl};
+  const int64_t blocks_per_row = ceil_div(widened_row_length(p.k) / 16, kUnitsPerBlock);
+  const LaunchConfig config{dim3(p.m, blocks_per_row < 64 ? blocks_per_row : 64),
+                            dim3(kUnitsPerBlock), 0, context.stream, context.pdl};
   uint4* out = static_cast<uint4*>(context.workspace);
   return p.format == Format::kNvfp4   ? launch<widen_tokens<Nvfp4>>(config, p, out)
          : p.format == Format::kMxfp4 ? launch<widen_tokens<Mxfp4>>(config, p, out)

@@ -10,6 +10,9 @@ using portable::kStep;
 using portable::kWarpTiles;
 using portable::Plan;
 
+// In the order of kWarpTiles.
+enum Tile { k16x8, k32x8, k16x16, k32x16, k32x32 };
+
 int64_t warp_tiles(const Problem& p, int tile) {
   return int64_t{p.batch} * ceil_div(int64_t{p.m}, kWarpTiles[tile].tokens) *
          ceil_div(int64_t{p.n}, kWarpTiles[tile].weights);
@@ -23,7 +26,7 @@ Plan make_plan(const Problem& p, const Device& device, int tile) {
   // Split K until every SM has about 8 warps, while each warp keeps the two steps that it loads at
   // once. The split is all that decides the order of additions.
   const int64_t wanted = p.batch_invariant ? 4 : ceil_div(7 * device.sm_count, warp_tiles(p, tile));
-  const int limit = std::min({portable::max_warps(tokens), steps / 2});
+  const int limit = std::min(portable::max_warps(tokens), steps / 2);
   while (plan.k_warps < wanted && 2 * plan.k_warps <= limit) plan.k_warps *= 2;
 
   const int spare = std::max(8 / plan.k_warps, 1);
@@ -33,7 +36,7 @@ Plan make_plan(const Problem& p, const Device& device, int tile) {
   return plan;
 }
 
-template <int kTile>
+template <Tile kTile>
 Tactic tactic(const char* name) {
   return {name, [](const Problem&, const Device&) { return true; },
           [](const Problem&, const Device&) { return size_t{0}; },
@@ -46,16 +49,17 @@ Tactic tactic(const char* name) {
 
 const std::vector<Tactic>& module_tactics() {
   static const std::vector<Tactic> tactics = {
-      tactic<0>("portable_16x8"),  tactic<1>("portable_32x8"),  tactic<2>("portable_16x16"),
-      tactic<3>("portable_32x16"), tactic<4>("portable_32x32"),
+      tactic<k16x8>("portable_16x8"),   tactic<k32x8>("portable_32x8"),
+      tactic<k16x16>("portable_16x16"), tactic<k32x16>("portable_32x16"),
+      tactic<k32x32>("portable_32x32"),
   };
   return tactics;
 }
 
 int default_tactic(const Problem& p, const Device& device) {
-  if (p.m > 16) return 4;
+  if (p.m > 16) return k32x32;
   // The wider tile reads the tokens half as often, but may leave SMs idle.
-  const int narrow = p.m <= 8 ? 0 : 2, wide = narrow + 1;
+  const Tile narrow = p.m <= 8 ? k16x8 : k16x16, wide = p.m <= 8 ? k32x8 : k32x16;
   return 4 * warp_tiles(p, wide) >= 3 * device.sm_count ? wide : narrow;
 }
 

@@ -1,0 +1,160 @@
+// Fills the stages by TMA, which takes one thread, and prefetches for it.
+#pragma once
+
+#include <cstdint>
+
+#include "csrc/common/pdl.cuh"
+#include "csrc/common/prefetch.cuh"
+#include "csrc/gemm/hopper/group_scales.cuh"
+#include "csrc/gemm/hopper/ring.cuh"
+#include "csrc/gemm/pack_weights.h"
+
+namespace flashinfer::gemm::hopper {
+
+template <Format kFormat, int kTokens>
+__device__ __forceinline__ void prefetch_descriptors(const Params& params) {
+  constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
+  prefetch_descriptor(params.weights);
+  if (is_fp4(kFormat) || kStage.atoms > 0) prefetch_descriptor(params.weight_scales);
+  if (!widens_in_block(kFormat, kTokens)) prefetch_descriptor(params.tokens);
+  if (params.plan.stores_by_tma()) prefetch_descriptor(params.out);
+}
+
+// Calls `copy(offset in the stage, tensor map, box)` for the weights of a step and for their
+// scales.
+template <Format kFormat, int kTokens, class Copy>
+__device__ __forceinline__ void for_weight_boxes(const Params& params, TileIndex first, int step,
+                                                 Copy copy) {
+  constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
+  const Problem& p = params.problem;
+  const StageLayout& stage = params.stage;
+  if constexpr (kFormat == Format::kBf16Nvfp4) {
+    const int tile = step * kStage.slabs, row = first.n / kPackedTileRows;
+    copy(stage.weights_offset, params.weights, Box<2>{{tile * (kPackedTileValueBytes / 8), row}});
+    copy(stage.packed_scales_offset(params.plan.weights()), params.weight_scales,
+         Box<2>{{tile * (kPackedTileScaleBytes / 8), row}});
+  } else {
+    const bool blocked = kFormat == Format::kFp8 && p.b_layout == WeightLayout::kShuffledBlocked;
+    const bool plain = kFormat == Format::kFp8Groupwise || p.b_layout == WeightLayout::kRowMajor;
+    const int batch = kFormat == Format::kFp8 && p.b.batch_stride ? first.batch : 0;
+    copy(stage.weights_offset, params.weights,
+         Box<5>{{blocked ? 0 : step * kStage.weight_row_bytes, plain ? first.n : 0, 0,
+                 plain ? 0 : first.n >> 5, blocked ? step : batch}});
+    if constexpr (kStage.atoms > 0) {
+      const int atom = step * kStage.k / (kFormat == Format::kNvfp4 ? 64 : 128);
+      copy(stage.atoms_offset, params.weight_scales,
+           Box<2>{{atom * (kScaleAtomBytes / 8), first.n / 128}});
+    }
+  }
+}
+
+// Keeps memory busy from the previous kernel's last load to this one's first. That kernel may still
+// be writing B, but a prefetch is only a hint. Requests go out no faster than memory serves them,
+// since a queue of them would hold up both kernels' loads.
+template <Format kFormat, int kTokens>
+__device__ __forceinline__ void prefetch_b(const Params& params, const Share& share, const Job& job,
+                                           Barrier loads_begun) {
+  constexpr bool kTransposed = transposes(kFormat, kTokens);
+  const Problem& p = params.problem;
+  const TileIndex first = job.first;
+  if constexpr (kFormat == Format::kFp8Groupwise) {
+#pragma unroll 1
+    for (int step = job.first_step + threadIdx.x % 32; step < job.end_step; step += 32) {
+      if constexpr (kTransposed) {
+        prefetch_to_l2(group_scale(p.a, group_scale_row(p.a, first.m), step));
+        prefetch_to_l2(
+            group_scale(p.a, group_scale_row(p.a, min(first.m + kTokens, p.m) - 1), step));
+      } else {
+        prefetch_to_l2(group_scale(p.b, group_scale_row(p.b, first.n), step));
+      }
+    }
+  }
+  if (!elect_one()) return;
+  const int end = min(job.first_step + params.plan.prefetch, job.end_step);
+  uint32_t due = clock();
+#pragma unroll 1
+  for (int step = job.first_step; step < end && !loads_begun.has_completed(0);) {
+    if (static_cast<int32_t>(static_cast<uint32_t>(clock()) - due) < 0) {
+      __nanosleep(20);
+      continue;
+    }
+    if constexpr (kTransposed) {
+      tma_prefetch(params.tokens,
+                   Box<3>{{step * 128, first.m + share.side * params.token_rows, 0}});
+    } else {
+      for_weight_boxes<kFormat, kTokens>(
+          params, first, step,
+          [](int, const CUtensorMap& map, auto box) { tma_prefetch(map, box); });
+    }
+    due += params.plan.pace;
+    ++step;
+  }
+}
+
+// The step of a job after whose loads the next kernel may start, or none of its steps.
+__device__ __forceinline__ int trigger_step(const Params& params, const Job& job) {
+  if (!job.is_last() || params.plan.lead < 0) return -1;
+  return max(job.end_step - 1 - params.plan.lead, job.first_step);
+}
+
+template <Format kFormat, int kTokens>
+__device__ __forceinline__ void load_tokens(const Params& params, const Share& share,
+                                            TileIndex first, int step, Ring ring, uint64_t policy) {
+  constexpr int kSlabs = stage_layout(kFormat, kTokens).slabs;
+  const int batch = kFormat == Format::kFp8 && params.problem.a.batch_stride ? first.batch : 0;
+  const auto for_slabs = [&](int skipped, auto load) {
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      load(ring.stage() + slab * kTokens * 128 + skipped * 128,
+           Box<3>{{(step * kSlabs + slab) * 128, first.m + skipped, batch}});
+    }
+  };
+  if (kTokens >= kMinPairTokens && params.plan.pair > 1) {
+    for_slabs(share.side * params.token_rows, [&](uint32_t to, Box<3> box) {
+      tma_multicast(to, params.tokens, box, ring.full(), policy, 3 << (share.rank - share.side));
+    });
+  } else {
+    for_slabs(
+        0, [&](uint32_t to, Box<3> box) { tma_load(to, params.tokens, box, ring.full(), policy); });
+  }
+}
+
+template <Format kFormat, int kTokens>
+__device__ __forceinline__ void load_stages(const Params& params, const Share& share, Job job,
+                                            Ring ring, Barrier loads_begun) {
+  constexpr bool kTransposed = transposes(kFormat, kTokens);
+  const Plan& plan = params.plan;
+  const uint64_t weights_policy = l2_policy(plan.read_once && !kTransposed);
+  const uint64_t tokens_policy = l2_policy(plan.read_once && kTransposed);
+
+  bool has_waited = false;
+  while (true) {
+    const int trigger = trigger_step(params, job);
+#pragma unroll 1
+    for (int step = job.first_step; step < job.end_step; ++step, ring.advance()) {
+      ring.wait_until_empty();
+      ring.full().arrive_and_expect(params.tma_bytes);
+      // As little as possible lies between the wait and the first load.
+      if (!has_waited) pdl_wait();
+      for_weight_boxes<kFormat, kTokens>(
+          params, job.first, step, [&](int offset, const CUtensorMap& map, auto box) {
+            tma_load(ring.stage() + offset, map, box, ring.full(), weights_policy);
+          });
+      if constexpr (!widens_in_block(kFormat, kTokens)) {
+        load_tokens<kFormat, kTokens>(params, share, job.first, step, ring, tokens_policy);
+      }
+      if (!has_waited) loads_begun.arrive();
+      has_waited = true;
+      if (step == trigger) pdl_trigger();
+    }
+    if (!takes_many_jobs(kFormat, kTokens) || job.is_last()) break;
+    job = share.next_job(params, job);
+  }
+  // The block has to outlive the last arrivals from the other of its pair.
+  if (kTokens >= kMinPairTokens && plan.pair > 1) {
+#pragma unroll 1
+    for (int i = 0; i < plan.stages; ++i, ring.advance()) ring.wait_until_empty();
+  }
+}
+
+}  // namespace flashinfer::gemm::hopper

@@ -1,0 +1,102 @@
+// The tiles of the Hopper kernel, and the route that each format takes to the tensor cores in each.
+#pragma once
+
+#include "csrc/common/scale_layout.h"
+#include "csrc/gemm/problem.h"
+
+namespace flashinfer::gemm::hopper {
+
+// A tile is up to this many rows of B by up to this many rows of A, which are its width.
+constexpr int kTileWeights = 128;
+constexpr int kMaxTokens = 256;
+
+FLASHINFER_HOST_DEVICE constexpr bool is_fp4(Format format) {
+  return format == Format::kNvfp4 || format == Format::kMxfp4 || format == Format::kBf16Nvfp4;
+}
+
+FLASHINFER_HOST_DEVICE constexpr bool scales_both_by_block(Format format) {
+  return format == Format::kNvfp4 || format == Format::kMxfp4 || format == Format::kMxfp8;
+}
+
+// The kernels hold these only for the formats whose operators have them.
+FLASHINFER_HOST_DEVICE constexpr bool takes_bias(Format format) { return format == Format::kFp8; }
+
+FLASHINFER_HOST_DEVICE constexpr bool takes_alpha_per_row(Format format) {
+  return scales_both_by_block(format);
+}
+
+template <class... Widths>
+FLASHINFER_HOST_DEVICE constexpr bool is_one_of(int tokens, Widths... widths) {
+  return ((tokens == widths) || ...);
+}
+
+// Each width takes about a second to compile, so a format has those that gain it most.
+FLASHINFER_HOST_DEVICE constexpr bool is_width(Format format, int tokens) {
+  switch (format) {
+    case Format::kFp8:
+      return is_one_of(tokens, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 224, 256);
+    case Format::kFp8Groupwise:
+      return is_one_of(tokens, 16, 32, 64, 96, 128, 160, 192, 256);
+    case Format::kMxfp8:
+      return is_one_of(tokens, 16, 32, 64, 96, 112, 128, 144, 176, 240, 256);
+    case Format::kMxfp4:
+      return is_one_of(tokens, 8, 16, 32, 64, 96, 128, 192, 256);
+    case Format::kNvfp4:
+      return is_one_of(tokens, 8, 16, 32, 64, 96, 112, 128, 176, 192, 256);
+    default:
+      return is_one_of(tokens, 8, 16, 32, 48, 64, 96, 112, 128, 160, 176, 192, 256);
+  }
+}
+
+// The width of the kernel that runs a tile. Those for FP8 have a loop for each of several widths.
+// Where wgmma holds the sums themselves, the assembler cannot fit such loops in the registers.
+FLASHINFER_HOST_DEVICE constexpr int capacity_for(Format format, int tokens) {
+  return format == Format::kFp8 && tokens > 32 ? round_up(tokens, 64) : tokens;
+}
+
+// The next smaller width of the same kernel, or 0.
+FLASHINFER_HOST_DEVICE constexpr int narrower(Format format, int tokens) {
+  int width = tokens - 8;
+  while (width > 0 && !is_width(format, width)) width -= 8;
+  return capacity_for(format, width) == capacity_for(format, tokens) ? width : 0;
+}
+
+FLASHINFER_HOST_DEVICE constexpr int narrowest(Format format, int tokens) {
+  while (narrower(format, tokens) > 0) tokens = narrower(format, tokens);
+  return tokens;
+}
+
+// All widths of a kernel agree on what follows.
+
+// Such a block has few enough registers to share its SM with a second, which may be the next
+// kernel's.
+FLASHINFER_HOST_DEVICE constexpr bool is_narrow(int tokens) { return tokens <= 64; }
+
+// MXFP8's sums need scaling every 32 of K, which beats widening only while there are few of them.
+FLASHINFER_HOST_DEVICE constexpr bool multiplies_fp8(Format format, int tokens) {
+  return format == Format::kMxfp8 ? tokens <= 16 : !is_fp4(format);
+}
+
+// Whether a block can do more than one tile, or a part of one. The tiles that mostly wait on memory
+// would gain less from that than the longer code costs them.
+FLASHINFER_HOST_DEVICE constexpr bool takes_many_jobs(Format format, int tokens) {
+  return tokens > (multiplies_fp8(format, tokens) ? 64 : 16);
+}
+
+// wgmma takes only one operand from registers, so tokens must reach shared memory widened. A block
+// widens a few tokens itself; for many, a kernel that runs first does it once for all blocks.
+FLASHINFER_HOST_DEVICE constexpr bool widens_in_block(Format format, int tokens) {
+  return (format == Format::kNvfp4 || format == Format::kMxfp4) && tokens <= 16;
+}
+
+FLASHINFER_HOST_DEVICE constexpr bool widens_first(Format format, int tokens) {
+  return scales_both_by_block(format) && tokens > 16;
+}
+
+// A thread has sums of a quarter of the tokens but of only two weights, so a scale per token is
+// dear. Larger groupwise tiles therefore compute the transpose: A plays weights and B tokens.
+FLASHINFER_HOST_DEVICE constexpr bool transposes(Format format, int tokens) {
+  return format == Format::kFp8Groupwise && tokens > 32;
+}
+
+}  // namespace flashinfer::gemm::hopper

@@ -1,0 +1,62 @@
+"""Hopper's blocks hand sums to each other through the workspace, and the bits never vary."""
+
+import pytest
+import torch
+
+from flashinfer.gemm import force_tactic, record_tactics
+from tests.gpu.gemm_cases import make
+
+# These formats need a workspace for nothing else. Some shapes have fewer tiles than an H100 has
+# SMs. The others have a few more, and their last tiles stick out.
+CASES = [
+    ("fp8", 250, 328, 9088),
+    ("fp8", 100, 17000, 3072),
+    ("groupwise", 250, 328, 9088),
+    ("bf16_fp4", 24, 5120, 6144),
+    ("bf16_fp4", 300, 6416, 2560),
+]
+STREAMS, REPLAYS = 3, 20
+
+
+def tactics_with_tails(case):
+    with record_tactics() as records:
+        case()
+    offered = {name: size for name, size in records[0].offered.items() if "hopper" in name}
+    if not offered:
+        pytest.skip("needs Hopper")
+    names = [name for name, workspace_bytes in offered.items() if workspace_bytes]
+    assert names
+    return names
+
+
+def negated(values):
+    if values.itemsize == 1:
+        return (values.view(torch.uint8) ^ 0x80).view(values.dtype)
+    return -values
+
+
+@pytest.mark.parametrize(("variant", "m", "n", "k"), CASES)
+def test_graphs_on_concurrent_streams_give_the_bits_of_a_lone_call(variant, m, n, k):
+    case = make(variant, m, n, k)
+    # A graph's calls share a workspace, so each finds the other's sums there.
+    inputs = case.arguments["a"], negated(case.arguments["a"])
+    for tactic in tactics_with_tails(case):
+        with force_tactic(tactic):
+            expected = torch.stack([case(a=a) for a in inputs])
+            case.check(expected[0], tactic)
+            runs = []
+            for _ in range(STREAMS):
+                graph, outs = torch.cuda.CUDAGraph(), torch.empty_like(expected)
+                with torch.cuda.graph(graph):
+                    for a, out in zip(inputs, outs, strict=True):
+                        case(a=a, out=out)
+                runs.append((torch.cuda.Stream(), graph, outs))
+        torch.cuda.synchronize()
+        equal = []
+        for _ in range(REPLAYS):
+            for stream, graph, outs in runs:
+                with torch.cuda.stream(stream):
+                    graph.replay()
+                    equal.append((outs == expected).all())
+        torch.cuda.synchronize()
+        assert torch.stack(equal).all(), tactic

@@ -7,12 +7,12 @@ from flashinfer.gemm import force_tactic, record_tactics
 from tests.gpu.gemm_cases import make
 
 # These formats need a workspace for nothing else. Some shapes have fewer tiles than an H100 has
-# SMs. The others have a few more, and their last tiles stick out.
+# SMs. The others have a few more. All have a last tile that sticks out.
 CASES = [
     ("fp8", 250, 328, 9088),
     ("fp8", 100, 17000, 3072),
     ("groupwise", 250, 328, 9088),
-    ("bf16_fp4", 24, 5120, 6144),
+    ("bf16_fp4", 24, 5136, 6272),
     ("bf16_fp4", 300, 6416, 2560),
 ]
 STREAMS, REPLAYS = 3, 20

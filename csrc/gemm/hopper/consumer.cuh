@@ -30,8 +30,7 @@ __device__ __forceinline__ void consume(const Params& params, int warp) {
   int step = job.first_step + seat.turn;
   multiplier.move_to(job.first);
   Exchange<kFormat, kTokens> exchange(params, share, job.first, seat, shared);
-  // A narrow tile's block tends to start early, and has time for this. Others start their loads
-  // first.
+  // A narrow tile's block tends to start early. The others have no time for this yet.
   if (is_narrow(kTokens)) exchange.prepare();
   if (plan.cluster_size() > 1) wait_for_cluster();
   pdl_wait();
@@ -41,18 +40,15 @@ __device__ __forceinline__ void consume(const Params& params, int warp) {
 
   for (bool goes_on = true; goes_on;) {
     const SharedAlpha alpha(params.problem);
-    Sums<kTokens> sums;
+    float sums[kTokens / 2];  // in the order of wgmma.cuh
     multiplier.multiply(plan, {step, job.end_step}, reader, alpha, sums, [&](auto multiply_step) {
-      const auto take_steps = [&] {
+#pragma unroll 1
+      while (step < job.end_step) {
 #pragma unroll
         for (int i = 0; i < Multiplier::kUnroll; ++i, step += plan.turns) {
-          if (i > 0 && step >= job.end_step) return false;
+          if (i > 0 && step >= job.end_step) return;
           multiply_step(step);
         }
-        return true;
-      };
-#pragma unroll 1
-      while (step < job.end_step && take_steps()) {
       }
     });
 

@@ -17,15 +17,15 @@ float overlapped(float first, float second) {
 float consumer_overhead(Format format, int tokens) {
   switch (format) {
     case Format::kFp8:
-      return 0.082f;
+      return 0.076f;
     case Format::kFp8Groupwise:
-      return transposes(format, tokens) ? 0.073f : tokens == 16 ? 0.094f : 0.11f;
+      return transposes(format, tokens) ? 0.075f : tokens == 16 ? 0.082f : 0.11f;
     case Format::kBf16Nvfp4:
-      return tokens == 8 ? 0.096f : tokens == 16 ? 0.11f : 0.13f;
+      return tokens == 8 ? 0.088f : tokens == 16 ? 0.1f : 0.13f;
     case Format::kMxfp8:
-      return tokens == 16 ? 0.12f : 0.21f;
+      return tokens == 16 ? 0.11f : tokens <= 128 ? 0.2f : 0.23f;
     default:
-      return tokens == 8 ? 0.1f : tokens == 16 ? 0.14f : 0.15f;
+      return tokens == 8 ? 0.092f : tokens == 16 ? 0.12f : 0.13f;
   }
 }
 
@@ -61,20 +61,15 @@ class Model {
 
   // Past some fill, blocks that may share an SM do so while other SMs stand idle.
   bool may_crowd() const {
-    constexpr int kPercent = 76, kPercentInLargeClusters = 61;
-    return plan_.shares_sm && waves_ == 1 &&
-           100 * fill_ > (plan_.cluster_size() > 2 ? kPercentInLargeClusters : kPercent);
-  }
-
-  float tensor_step() const {
-    return (p_.format == Format::kFp8Groupwise ? 0.0016f : fp8_ ? 0.0014f : 0.0031f) * plan_.tokens;
+    return plan_.shares_sm && waves_ == 1 && fill_ > (plan_.cluster_size() > 2 ? 0.61f : 0.76f);
   }
 
   float multiply_step() const {
     const float overhead = consumer_overhead(p_.format, plan_.tokens);
-    // Half the weights take more than half the time.
-    const float part_of_tile = plan_.turns == 1 ? 1.0f : waves_ == 1 ? 0.49f : 0.52f;
-    return (overlapped(overhead, tensor_step()) + 1.2f * overhead) * stage_.k / 128 * part_of_tile;
+    const float per_token = p_.format == Format::kFp8Groupwise ? 0.0016f : fp8_ ? 0.0014f : 0.0031f;
+    const float whole = overlapped(overhead, per_token * plan_.tokens) + 1.3f * overhead;
+    // Half the weights take a little more than half the time.
+    return whole * stage_.k / 128 * (plan_.turns == 1 ? 1.0f : 0.5f);
   }
 
   float step_bytes() const {
@@ -85,27 +80,25 @@ class Model {
 
   // One SM can load only so fast, and its helpers widen only so fast.
   float fill_step() const {
-    const float widening = !widens_in_block(p_.format, plan_.tokens) ? 0.0f
-                           : plan_.tokens == 16                      ? 0.33f
-                           : p_.m > 4                                ? 0.24f
-                                                                     : 0.19f;
-    return std::max(step_bytes() * (4.2e-06f + 6.1e-07f * std::min(fill_, 1.0f)), widening);
+    const float loading = step_bytes() * 4.1e-06f;
+    if (!widens_in_block(p_.format, plan_.tokens)) return loading;
+    return std::max(loading, plan_.tokens > 8 ? 0.32f : 0.23f);
   }
 
   // The ring goes round once in the time that a stage takes to load and to be multiplied.
   float step(int blocks_per_sm) const {
     const float multiply = multiply_step();
-    const float lap = 0.61f + (fp8_ ? 0.49f : 1.1f) * plan_.turns * multiply;
+    const float lap = 0.49f + (fp8_ ? 0.35f : 1.5f) * plan_.turns * multiply;
     return overlapped(overlapped(multiply, fill_step()), lap / (plan_.stages * blocks_per_sm));
   }
 
   int tails_per_cluster() const { return ceil_div(plan_.tails.count(), plan_.tails.clusters); }
 
-  float sending_a_tail() const { return 0.2f + 0.013f * plan_.tokens; }
+  float sending_a_tail() const { return 0.2f + 0.0095f * plan_.tokens; }
 
   float taking_tails() const {
     if (plan_.tails.tiles == 0) return 0.0f;
-    return 0.49f + plan_.tails.per_tile * (0.14f + 0.0083f * plan_.tokens);
+    return 0.38f + plan_.tails.per_tile * (0.12f + (waves_ > 1 ? 0.0089f : 0.0092f) * plan_.tokens);
   }
 
   // The share of a whole tile's time that the last round takes.
@@ -120,70 +113,67 @@ class Model {
 
   float in_sms() const {
     const int size = plan_.cluster_size();
-    const float crowding = !may_crowd() ? 1.0f
-                                        : 1.0f + (size > 2    ? 0.25f
-                                                  : size == 2 ? 0.073f
-                                                              : 0.028f);
+    const float crowding = !may_crowd() || size == 1 ? 0.0f : size == 2 ? 0.084f : 0.26f;
     // The busier the SMs, the lower the clock.
-    const float throttling = 1.0f + (fp8_ ? 0.39f : 0.13f) * fill_ / rounds();
-    return rounds() * steps_ * step_ * crowding * throttling;
+    const float throttling = 1.0f + (fp8_ ? 0.44f : 0.1f) * fill_ / rounds();
+    return rounds() * steps_ * step_ * (1.0f + crowding) * throttling;
   }
 
   float in_memory() const {
     const float least = memory_microseconds(p_);
     const float idle = waves_ > 1 ? 1.0f - clusters_ / (at_once_ * rounds()) : 0.0f;
     // Blocks that wait on memory for long end far apart, which costs either crowding or a prefetch.
-    const float drift = may_crowd() ? std::max(least - 12.0f, 0.0f) : 0.0f;
+    const float drift = may_crowd() ? std::max(least - 13.0f, 0.0f) : 0.0f;
     // Few blocks are spread unevenly over the GPU's ports to memory.
     const float busy = fill_ + float(plan_.tails.clusters) / at_once_;
-    const float few = std::max(0.94f - busy, 0.0f) * (plan_.shares_sm ? 0.041f : 0.17f);
-    return std::max(least - 5.5f, 0.0f) * few + least * (1.0f + 0.15f * idle) + 0.089f * drift;
+    const float few = std::max(0.88f - busy, 0.0f) * (plan_.shares_sm ? 0.05f : 0.25f);
+    return std::max(least - 5.5f, 0.0f) * few + least * (1.0f + 0.12f * idle) + 0.13f * drift;
   }
 
-  // Neighbours' requests for the same weights are merged, unless they are in clusters.
+  // Neighbours' requests for the same lines are merged, but less so if they differ in K.
   float in_l2() const {
-    const float per_byte = plan_.split > 1 ? 6.2e-08f : plan_.tails.tiles > 0 ? 6.6e-08f : 4.1e-08f;
+    const float per_byte = plan_.split > 1 ? 3.9e-08f : plan_.tails.tiles > 0 ? 7.7e-08f : 3.7e-08f;
     return clusters_ * plan_.cluster_size() * steps_ * step_bytes() * per_byte;
   }
 
   // A transposed tile's tokens come from memory, so it matters more how many blocks load them.
   float token_traffic() const {
     const bool transposed = transposes(p_.format, plan_.tokens);
-    if (plan_.pair > 1) return 1.0f - (transposed ? 0.054f : p_.m > 1024 ? 0.017f : 0.0f);
-    return 1.0f + (transposed && plan_.turns > 1 && tiling_.weights > 1 ? 0.12f : 0.0f);
+    if (plan_.pair > 1) return 1.0f - (transposed ? 0.1f : p_.m > 1024 ? 0.034f : 0.0f);
+    return 1.0f + (transposed && plan_.turns > 1 && tiling_.weights > 1 ? 0.19f : 0.0f);
   }
 
   // If blocks run two to an SM and some SMs get an odd one, that has nothing to overlap with.
   float odd_round() const {
-    return doubles_up() && waves_ % 2 ? (fp8_ ? 0.42f : 0.73f) * steps_ * step(1) : 0.0f;
+    return doubles_up() && waves_ % 2 ? (fp8_ ? 0.58f : 0.73f) * steps_ * step(1) : 0.0f;
   }
 
   float start() const {
-    float time = 1.01f + 0.95f * multiply_step();
-    // The next kernel cannot set itself up early if this one leaves it no room.
-    if (!plan_.shares_sm && 2 * (clusters_ + plan_.tails.clusters) > at_once_) {
-      time += 0.57f + (plan_.split > 2 ? 0.08f : plan_.split == 2 ? 0.069f : 0.0f);
+    float time = 1.1f + 1.2f * multiply_step();
+    // The next kernel cannot set itself up early if this one leaves it no room. If this one leaves
+    // it half of the SMs, it has those to itself.
+    if (!plan_.shares_sm) {
+      const bool leaves_half = 2 * (clusters_ + plan_.tails.clusters) <= at_once_;
+      time += leaves_half ? -0.096f : plan_.split > 1 ? 0.65f : 0.5f;
     }
-    if (doubles_up()) time += 0.28f;
-    if (plan_.pair > 1) time += 0.36f;
-    if (scales_both_by_block(p_.format) && plan_.tokens <= 16) time += 0.069f;
+    if (doubles_up()) time += 0.52f;
+    if (plan_.pair > 1) time += 0.58f;
     if (widens_first(p_.format, plan_.tokens)) {
-      time += 1.1f + 2.5f * p_.m * p_.k / kMemoryBytesPerMicrosecond;
+      time += 1.3f + 2.7f * p_.m * p_.k / kMemoryBytesPerMicrosecond;
     }
     return time;
   }
 
   float epilogues() const {
     const float others = plan_.split - 1;
-    float each =
-        plan_.tokens * ((plan_.stores_by_tma() ? 0.007f : 0.0098f) + 0.01f * others / plan_.split);
-    if (plan_.turns > 1) each += 0.036f;
-    if (plan_.split > 1) each += 0.03f + 0.062f * others;
-    if (is_narrow(plan_.tokens) && tiling_.tokens > 1) each += 0.17f;
-    if (transposes(p_.format, plan_.tokens) && plan_.pair == 1) each += 0.037f;
+    const float per_token =
+        (plan_.stores_by_tma() ? 0.007f : 0.0092f) + 0.0095f * others / plan_.split;
+    float each = plan_.tokens * per_token + 0.058f * others;
+    if (plan_.split > 1 && widens_in_block(p_.format, plan_.tokens)) each += 0.21f;
+    if (is_narrow(plan_.tokens) && tiling_.tokens > 1) each += plan_.shares_sm ? 0.2f : 0.12f;
     // Nothing hides the start of a block that follows another on its SM.
     const bool restarts = !plan_.shares_sm && !is_persistent(p_.format, plan_);
-    return waves_ * each + (restarts ? (waves_ - 1) * 0.72f : 0.0f);
+    return waves_ * each + (restarts ? (waves_ - 1) * 0.67f : 0.0f);
   }
 
   const Problem& p_;

@@ -13,7 +13,7 @@ namespace flashinfer::gemm::hopper {
 template <Format kFormat, int kTokens>
 __device__ __forceinline__ void apply_row_alpha_and_bias(const Problem& p, TileIndex first,
                                                          Seat seat, bool first_part,
-                                                         Sums<kTokens>& sums) {
+                                                         float (&sums)[kTokens / 2]) {
   if (takes_alpha_per_row(kFormat) && rarely(p.alpha_per_row)) {
 #pragma unroll
     for (int i = 0; i < kTokens / 4; ++i) {
@@ -72,7 +72,7 @@ __device__ __forceinline__ void store_through_buffer(const Params& params, TileI
 
 template <Format kFormat, int kTokens>
 __device__ __forceinline__ void store_by_tma(const Params& params, TileIndex first, Seat seat,
-                                             const Sums<kTokens>& sums, uint32_t buffer) {
+                                             const float (&sums)[kTokens / 2], uint32_t buffer) {
   constexpr int kBuffered = buffered_tokens(kFormat, kTokens);
 #pragma unroll
   for (int done = 0; done < kTokens; done += kBuffered) {

@@ -35,7 +35,7 @@ class Exchange {
     }
   }
 
-  __device__ __forceinline__ void send(const Sums<kTokens>& sums) {
+  __device__ __forceinline__ void send(const float (&sums)[kTokens / 2]) {
     const Plan& plan = params_.plan;
     if (plan.inbox_overlays_stages) sync_threads(kBarrierId, 32 * kConsumerWarps);
     if (plan.syncs_cluster_to_exchange()) {
@@ -124,7 +124,7 @@ class Exchange {
   }
 
   template <bool kMayBeRemote>
-  __device__ __forceinline__ void send_squares(const Sums<kTokens>& sums) const {
+  __device__ __forceinline__ void send_squares(const float (&sums)[kTokens / 2]) const {
 #pragma unroll
     for (int i = 0; i < kPerSlice; ++i) {
       if (!is_in_tile<kFormat, kTokens>(params_.plan, 16 * i)) break;

@@ -1,5 +1,5 @@
 // The formats that Hopper's tensor cores take as they are.
-#include "csrc/gemm/hopper/fp8_multipliers.cuh"
+#include "csrc/gemm/hopper/fp8_multiplier.cuh"
 #include "csrc/gemm/hopper/gemm.cuh"
 
 namespace flashinfer::gemm::hopper {

@@ -1,8 +1,8 @@
 // The formats with a power of two as the scale of 32 values.
 #include <type_traits>
 
-#include "csrc/gemm/hopper/fp8_multipliers.cuh"
 #include "csrc/gemm/hopper/gemm.cuh"
+#include "csrc/gemm/hopper/mxfp8_multiplier.cuh"
 #include "csrc/gemm/hopper/widening_multiplier.cuh"
 
 namespace flashinfer::gemm::hopper {

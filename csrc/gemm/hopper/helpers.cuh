@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "csrc/common/pdl.cuh"
-#include "csrc/gemm/hopper/fp8_multipliers.cuh"
+#include "csrc/gemm/hopper/mxfp8_multiplier.cuh"
 #include "csrc/gemm/hopper/ring.cuh"
 #include "csrc/gemm/operands.cuh"
 #include "csrc/gemm/widen.cuh"
@@ -63,8 +63,8 @@ __device__ __forceinline__ void bring_tokens(const Params& params, const Job& jo
   constexpr int kInFlight = 2;
   const Problem& p = params.problem;
   const uint32_t lane = threadIdx.x % 32, blocks = p.k / Element::kBlock;
-  const int log2_batches = kTokens == 16 ? 2 : params.log2_batches & 1,
-            log2_rows = 2 + log2_batches;
+  const int log2_batches = kTokens == 16 ? 2 : params.log2_batches & 1;
+  const int log2_rows = 2 + log2_batches;
   const uint32_t row_mask = (1 << log2_rows) - 1, slabs_per_batch = 4 >> log2_batches;
   const SfLayout layout = a_scale_layout(p);
   const uint32_t scales_per_4_blocks = scale_index(layout, 0, 4, blocks);

@@ -103,52 +103,56 @@ void for_each_plan(const Problem& p, const Device& device, int tokens, int turns
   }
 }
 
-// Blocks that wait on memory for long end far apart. If the next kernel starts only as the slowest
-// nears its end, its blocks double up on the SMs that are empty by then, and so on down the stream.
-bool would_drift(const Problem& p, const Device& device, const Plan& plan, int blocks) {
-  const float fill = float(blocks) / device.sm_count, time = memory_microseconds(p);
-  if (!plan.shares_sm || fill <= 0.5f || fill > 1.0f) return false;
-  return time > 25.0f ||
-         (time > 8.0f && fill > 0.7f && plan.cluster_size() == 1 && !is_fp4(p.format));
+// How a kernel overlaps with the next, in bytes of B for each block.
+struct Overlap {
+  int lead;      // that are still to be loaded when the next kernel may start, or kAtOnce
+  int prefetch;  // at most, before the first load
+  float share;   // of memory's bandwidth that the prefetch takes
+};
+
+// Blocks that wait on memory end apart, and the more so the longer they wait. The next kernel has
+// to start before the first of them ends, or its blocks double up on the empty SMs, and so on down
+// the stream. The earlier it starts, the slower it must prefetch, to get no further ahead.
+Overlap overlap_of(const Problem& p, const Device& device, const Plan& plan, int64_t readers_of_b) {
+  const float fill = float(plan.clusters) * plan.cluster_size() / device.sm_count;
+  const float time = memory_microseconds(p);
+  // A prefetch would hold up these helpers' loads, of which few are in flight.
+  const bool few_in_flight = widens_in_block(p.format, plan.tokens) && plan.tokens > 8;
+  if (plan.shares_sm && fill > 1.0f) return {0, few_in_flight ? 16 << 10 : 32 << 10, 1.0f};
+  const bool drifts =
+      time > 25.0f || (time > 8.0f && fill > 0.7f && plan.cluster_size() == 1 && !is_fp4(p.format));
+  if (plan.shares_sm && fill > 0.5f && drifts) return {kAtOnce, 0, 1.0f};
+  if (few_in_flight) return {48 << 10, 16 << 10, 1.0f};
+  // Blocks that wait for the same lines stay in step, so that their later requests are merged too.
+  // With many readers, that is worth more than an early start.
+  if (!plan.shares_sm && readers_of_b > 2) return {32 << 10, 0, 1.0f};
+  // It takes the next kernel 2 microseconds to get to its prefetch, which is most of a short one.
+  if (time < 4.0f) return {64 << 10, 128 << 10, 1.0f};
+  if (!is_narrow(plan.tokens)) return {32 << 10, 128 << 10, 1.0f};
+  // Where memory is the only limit, fewer blocks end further apart.
+  if (is_fp4(p.format) || plan.tokens > 32 || fill > 0.76f) return {48 << 10, 192 << 10, 0.8f};
+  return time < 10.0f ? Overlap{64 << 10, 192 << 10, 0.8f} : Overlap{96 << 10, 256 << 10, 0.6f};
 }
 
-// Decides how many blocks there are, and how this kernel overlaps with its neighbours in the
-// stream.
+// Decides how many blocks there are, and how they share L2 and time with other kernels.
 void schedule(const Problem& p, const Device& device, Plan& plan) {
   const Tiling tiles = tiling(p, plan);
-  const int64_t jobs_at_once = tiles.count() + plan.tails.clusters;
-  plan.clusters = is_persistent(p.format, plan)
-                      ? std::min<int64_t>(jobs_at_once, clusters_at_once(device, plan))
-                      : jobs_at_once;
-  const int blocks = plan.clusters * plan.cluster_size();
+  const int64_t most = is_persistent(p.format, plan) ? clusters_at_once(device, plan) : INT32_MAX;
+  plan.clusters = std::min(tiles.count() + plan.tails.clusters, most);
+  // Up to here, all tiles that want the same part of B run at the same time.
+  plan.read_once = p.m <= 1024;
 
   const StageLayout stage = stage_layout(p.format, plan.tokens);
   const bool transposed = transposes(p.format, plan.tokens);
   const int b_bytes_per_step =
       transposed ? stage.slab_bytes / plan.pair : plan.weights() * stage.weight_row_bytes;
   const int64_t readers_of_b = transposed ? tiles.weights : tiles.tokens;
-  // Up to here, all tiles that want the same part of B run at the same time.
-  plan.read_once = p.m <= 1024;
-  if (would_drift(p, device, plan, blocks)) {
-    // A prefetch that early would only get in this kernel's way.
-    plan.lead = kAtOnce;
-    return;
-  }
-  // Blocks that wait for the same lines stay in step, so that their later requests are merged too.
-  // With many readers, that is worth more than an early start.
-  const bool doubles_up = plan.shares_sm && blocks > device.sm_count;
-  int prefetch_bytes = 128 << 10;
-  if (!plan.shares_sm && readers_of_b > 2) prefetch_bytes = 0;
-  // These blocks start while the previous kernel's still load.
-  if (doubles_up) prefetch_bytes = 32 << 10;
-  // A prefetch would hold up the helpers' loads, of which few are in flight.
-  if (widens_in_block(p.format, plan.tokens) && plan.tokens > 8) prefetch_bytes = 16 << 10;
-  plan.prefetch = prefetch_bytes / b_bytes_per_step;
-  plan.pace = float(b_bytes_per_step) * std::min(blocks, device.sm_count) / readers_of_b /
-              kMemoryBytesPerMicrosecond * kCyclesPerMicrosecond;
-  // It takes the next kernel 2 microseconds to get to its prefetch, which is most of a short one.
-  const int lead_bytes = doubles_up ? 0 : memory_microseconds(p) < 4.0f ? 64 << 10 : 32 << 10;
-  plan.lead = lead_bytes / b_bytes_per_step;
+  const Overlap overlap = overlap_of(p, device, plan, readers_of_b);
+  const int blocks = std::min(plan.clusters * plan.cluster_size(), device.sm_count);
+  plan.lead = overlap.lead == kAtOnce ? kAtOnce : overlap.lead / b_bytes_per_step;
+  plan.prefetch = overlap.prefetch / b_bytes_per_step;
+  plan.pace = float(b_bytes_per_step) * blocks / readers_of_b /
+              (overlap.share * kMemoryBytesPerMicrosecond) * kCyclesPerMicrosecond;
 }
 
 }  // namespace

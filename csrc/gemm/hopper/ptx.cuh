@@ -7,7 +7,7 @@
 
 namespace flashinfer::gemm::hopper {
 
-// Moves the code for a condition out of the way. Each jump over code costs a lone warp a fetch.
+// Asks for the code that depends on a condition to be kept out of the way.
 __device__ __forceinline__ bool rarely(bool condition) {
   return __builtin_expect(condition, false);
 }

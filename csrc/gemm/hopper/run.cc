@@ -201,8 +201,9 @@ cudaError_t run(const Problem& problem, const Device& device, const Plan& plan,
     std::swap(p.m, p.n);
   }
 
-  // Tiles that overlap have to add in the same order, which those with and without tails do not.
-  const bool same_order = plan.tails.tiles == 0 || params.first_tail == 0;
+  // Tiles that overlap have to add in the same order. Those with and without tails do not, and nor
+  // do tails at which the warpgroups take turns.
+  const bool same_order = plan.tails.tiles == 0 || (params.first_tail == 0 && plan.turns == 1);
   const bool any_m = same_order && !transposed && !widens_in_block(format, plan.tokens);
   const bool any_n =
       same_order && (transposed || format == Format::kFp8 || format == Format::kBf16Nvfp4);

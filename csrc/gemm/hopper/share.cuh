@@ -94,10 +94,6 @@ struct Share {
   }
 };
 
-// A thread's share of a tile, in the order that wgmma.cuh describes.
-template <int kTokens>
-using Sums = float[kTokens / 2];
-
 // A consumer warp's place in its block.
 struct Seat {
   __device__ Seat(int warp, int turns) : turn(turns > 1 ? warp / 4 : 0), slice(warp - 4 * turn) {}

@@ -18,7 +18,7 @@ class TailPost {
   __device__ TailPost(const Params& params, const Share& share, int warp)
       : params_(params), warp_in_cluster_(share.rank * kConsumerWarps + warp) {}
 
-  __device__ __forceinline__ void send(const Job& job, const Sums<kTokens>& sums) const {
+  __device__ __forceinline__ void send(const Job& job, const float (&sums)[kTokens / 2]) const {
     const uint32_t tail = job.number - params_.first_tail;
     float4* to = squares_of(tail);
 #pragma unroll
@@ -34,7 +34,7 @@ class TailPost {
   }
 
   // Adds the tails to their head, always in the same order.
-  __device__ __forceinline__ void receive(const Job& head, Sums<kTokens>& sums) const {
+  __device__ __forceinline__ void receive(const Job& head, float (&sums)[kTokens / 2]) const {
     const Tails& tails = params_.plan.tails;
     const uint32_t tile = head.number - params_.first_head, lane = threadIdx.x % 32;
     if (lane < tails.per_tile) {
@@ -44,7 +44,7 @@ class TailPost {
       *seal = ~params_.seal;
     }
     __syncwarp();
-#pragma unroll(kTokens <= 16 ? 2 : 1)
+#pragma unroll 1
     for (int tail = tile; tail < tails.count(); tail += tails.tiles) {
       const float4* from = squares_of(tail);
 #pragma unroll

@@ -1,27 +1,16 @@
-// Multipliers whose operands both go from shared memory to the FP8 tensor cores.
-// Those add with fewer bits than a float has, so no more than 128 of K is summed there before it is
-// added to the rest in full precision.
+// The multiplier for per-tensor and groupwise FP8, whose operands both go from shared memory to the
+// FP8 tensor cores. Those add with fewer bits than a float has, so no more than 128 of K is summed
+// there before it is added to the rest in full precision.
 #pragma once
 
 #include <cstdint>
 #include <type_traits>
 
-#include "csrc/common/formats.cuh"
 #include "csrc/gemm/hopper/group_scales.cuh"
 #include "csrc/gemm/hopper/multiplier.cuh"
 #include "csrc/gemm/hopper/wgmma.cuh"
 
 namespace flashinfer::gemm::hopper {
-
-// Where a scale lies among the floats of a stage, so that a thread finds its own side by side.
-__device__ __forceinline__ int token_scale_slot(int token) {
-  return token / 16 * 16 + token % 8 / 2 * 4 + token % 16 / 8 * 2 + token % 2;
-}
-
-// The scale that goes with sum i of the eight that a thread has for 16 tokens.
-__device__ __forceinline__ float token_scale(const float4& scales, int i) {
-  return i < 4 ? (i % 2 ? scales.y : scales.x) : (i % 2 ? scales.w : scales.z);
-}
 
 template <int kWidth>
 struct Width {};
@@ -35,7 +24,6 @@ __device__ __forceinline__ void with_width(const Plan& plan, Function function) 
   function(Width<kWidth>());
 }
 
-// Per-tensor and groupwise FP8.
 template <Format kFormat, int kTokens>
 class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
  public:
@@ -55,7 +43,7 @@ class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
 
   template <class Loop>
   __device__ __forceinline__ void multiply(const Plan& plan, Steps steps, Reader& reader,
-                                           const SharedAlpha& alpha, Sums<kTokens>& sums,
+                                           const SharedAlpha& alpha, float (&sums)[kTokens / 2],
                                            Loop loop) {
 #pragma unroll
     for (float& sum : sums) sum = 0.0f;
@@ -93,7 +81,7 @@ class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
 
   template <bool kA, bool kB, int kWidth>
   __device__ __forceinline__ void accumulate(Width<kWidth>, Reader& reader, int step, bool goes_on,
-                                             Sums<kTokens>& sums) {
+                                             float (&sums)[kTokens / 2]) {
     const uint32_t stage = kWaitsEarly ? reader.take() : reader.acquire();
     float products[Scales::kGroups][Scales::kRows];
     // The registers do not hold two sets of sums for more than 192 tokens, so those take two waves.
@@ -141,78 +129,6 @@ class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
   Scales scales_;
   uint32_t weights_;
   bool e5m2_weights_, e5m2_tokens_;
-};
-
-// MXFP8 for 16 tokens. One wgmma covers exactly one block, and its sums take both scales.
-class Mxfp8Multiplier : public BasicMultiplier<Format::kMxfp8, 16> {
- public:
-  __device__ Mxfp8Multiplier(const Params& params, Seat seat)
-      : p_(params.problem),
-        upper_weight_(seat.upper_weight()),
-        weights_(kStage.weights_offset + seat.slice / 4 * 64 * 128),
-        blocks_(p_.k / 32) {}
-
-  __device__ __forceinline__ void move_to(TileIndex first) {
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      scales_[i] = kStage.atoms_offset + place_in_atom(p_, first.n + upper_weight_ + 8 * i);
-    }
-  }
-
-  template <class Loop>
-  __device__ __forceinline__ void multiply(const Plan&, Steps, Reader& reader,
-                                           const SharedAlpha& alpha, float (&sums)[8], Loop loop) {
-    float own[8] = {};
-    loop([&](int step) { accumulate(reader, step, own); });
-#pragma unroll
-    for (int i = 0; i < 8; ++i) sums[i] = own[i] * alpha.times(1.0f);
-  }
-
- private:
-  static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
-
-  __device__ __forceinline__ void accumulate(Reader& reader, int step, float (&sums)[8]) {
-    const uint32_t stage = reader.acquire();
-    const uint64_t a = tile_descriptor(stage + weights_), b = tile_descriptor(stage);
-    float parts[4][8];
-#pragma unroll
-    for (float* part : parts) claim<8>(part);
-    wgmma_begin();
-#pragma unroll
-    for (int block = 0; block < 4; ++block) {
-      Wgmma<16>::fp8<false, false, false>(parts[block], a + block * kDescriptorStep,
-                                          b + block * kDescriptorStep);
-    }
-    wgmma_commit();
-
-    const uint32_t within_k = ~0u >> 8 * max(4 * step + 4 - blocks_, 0);
-    const uint32_t of_weights[2] = {shared_at<uint32_t>(stage + scales_[0]) & within_k,
-                                    shared_at<uint32_t>(stage + scales_[1]) & within_k};
-    float4 of_tokens[4];
-#pragma unroll
-    for (int block = 0; block < 4; ++block) {
-      of_tokens[block] =
-          shared_at<float4>(stage + kStage.floats_offset + 64 * block + threadIdx.x % 4 * 16);
-    }
-    reader.release_lane();
-    wgmma_wait<0>();
-    reader.release();
-
-#pragma unroll
-    for (int block = 0; block < 4; ++block) {
-      pin<8>(parts[block]);
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float of_weight = ue8m0_to_float(of_weights[i / 2 % 2] >> 8 * block);
-        sums[i] = fmaf(parts[block][i] * token_scale(of_tokens[block], i), of_weight, sums[i]);
-      }
-    }
-  }
-
-  const Problem& p_;
-  int upper_weight_;
-  uint32_t weights_, scales_[2];
-  int blocks_;
 };
 
 }  // namespace flashinfer::gemm::hopper

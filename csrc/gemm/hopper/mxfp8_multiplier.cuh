@@ -1,0 +1,94 @@
+// The multiplier for MXFP8 and up to 16 tokens. One FP8 wgmma covers exactly one block, and its
+// sums take both scales.
+#pragma once
+
+#include <cstdint>
+
+#include "csrc/common/formats.cuh"
+#include "csrc/gemm/hopper/multiplier.cuh"
+#include "csrc/gemm/hopper/wgmma.cuh"
+
+namespace flashinfer::gemm::hopper {
+
+// Where a scale lies among the floats of a stage, so that a thread finds its own side by side.
+__device__ __forceinline__ int token_scale_slot(int token) {
+  return token / 16 * 16 + token % 8 / 2 * 4 + token % 16 / 8 * 2 + token % 2;
+}
+
+// The scale that goes with sum i of the eight that a thread has for 16 tokens.
+__device__ __forceinline__ float token_scale(const float4& scales, int i) {
+  return i < 4 ? (i % 2 ? scales.y : scales.x) : (i % 2 ? scales.w : scales.z);
+}
+
+class Mxfp8Multiplier : public BasicMultiplier<Format::kMxfp8, 16> {
+ public:
+  __device__ Mxfp8Multiplier(const Params& params, Seat seat)
+      : p_(params.problem),
+        upper_weight_(seat.upper_weight()),
+        weights_(kStage.weights_offset + seat.slice / 4 * 64 * 128),
+        blocks_(p_.k / 32) {}
+
+  __device__ __forceinline__ void move_to(TileIndex first) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      scales_[i] = kStage.atoms_offset + place_in_atom(p_, first.n + upper_weight_ + 8 * i);
+    }
+  }
+
+  template <class Loop>
+  __device__ __forceinline__ void multiply(const Plan&, Steps, Reader& reader,
+                                           const SharedAlpha& alpha, float (&sums)[8], Loop loop) {
+    float own[8] = {};
+    loop([&](int step) { accumulate(reader, step, own); });
+#pragma unroll
+    for (int i = 0; i < 8; ++i) sums[i] = own[i] * alpha.times(1.0f);
+  }
+
+ private:
+  static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
+
+  __device__ __forceinline__ void accumulate(Reader& reader, int step, float (&sums)[8]) {
+    const uint32_t stage = reader.acquire();
+    const uint64_t a = tile_descriptor(stage + weights_), b = tile_descriptor(stage);
+    float parts[4][8];
+#pragma unroll
+    for (float* part : parts) claim<8>(part);
+    wgmma_begin();
+#pragma unroll
+    for (int block = 0; block < 4; ++block) {
+      Wgmma<16>::fp8<false, false, false>(parts[block], a + block * kDescriptorStep,
+                                          b + block * kDescriptorStep);
+    }
+    wgmma_commit();
+
+    const uint32_t within_k = ~0u >> 8 * max(4 * step + 4 - blocks_, 0);
+    const uint32_t of_weights[2] = {shared_at<uint32_t>(stage + scales_[0]) & within_k,
+                                    shared_at<uint32_t>(stage + scales_[1]) & within_k};
+    float4 of_tokens[4];
+#pragma unroll
+    for (int block = 0; block < 4; ++block) {
+      of_tokens[block] =
+          shared_at<float4>(stage + kStage.floats_offset + 64 * block + threadIdx.x % 4 * 16);
+    }
+    reader.release_lane();
+    wgmma_wait<0>();
+    reader.release();
+
+#pragma unroll
+    for (int block = 0; block < 4; ++block) {
+      pin<8>(parts[block]);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float of_weight = ue8m0_to_float(of_weights[i / 2 % 2] >> 8 * block);
+        sums[i] = fmaf(parts[block][i] * token_scale(of_tokens[block], i), of_weight, sums[i]);
+      }
+    }
+  }
+
+  const Problem& p_;
+  int upper_weight_;
+  uint32_t weights_, scales_[2];
+  int blocks_;
+};
+
+}  // namespace flashinfer::gemm::hopper

@@ -127,7 +127,11 @@ class Model {
     // Few blocks are spread unevenly over the GPU's ports to memory.
     const float busy = fill_ + float(plan_.tails.clusters) / at_once_;
     const float few = std::max(0.88f - busy, 0.0f) * (plan_.shares_sm ? 0.05f : 0.25f);
-    return std::max(least - 5.5f, 0.0f) * few + least * (1.0f + 0.12f * idle) + 0.13f * drift;
+    // Of blocks that follow each other, smaller ones keep memory busy until nearer the end.
+    const bool small = fp8_ && plan_.turns > 1 && plan_.tokens <= 32;
+    const float finer = small && doubles_up() && waves_ > 3 ? 0.035f : 0.0f;
+    return std::max(least - 5.5f, 0.0f) * few + least * (1.0f - finer + 0.12f * idle) +
+           0.13f * drift;
   }
 
   // Neighbours' requests for the same lines are merged, but less so if they differ in K.

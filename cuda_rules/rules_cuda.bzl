@@ -1,9 +1,15 @@
 """rules_cuda as the compiler behind `cuda_module`. Only this file loads rules_cuda."""
 
+load("@bazel_skylib//lib:paths.bzl", "paths")
 load("@rules_cuda//cuda:defs.bzl", rules_cuda_library = "cuda_library")
 load("//cuda_rules/private:foreign.bzl", "foreign_library_rule", "listed_images")
+load("//cuda_rules/private:options.bzl", "NVCC_FLAGS")
 
-_foreign_library = foreign_library_rule(str(Label("@rules_cuda//cuda:archs")))
+_foreign_library = foreign_library_rule(
+    str(Label("@rules_cuda//cuda:archs")),
+    # Its own libcudart is for the machine that builds, whichever CPU the platform names.
+    settings = {str(Label("@rules_cuda//cuda:runtime")): Label("//cuda_rules:runtime")},
+)
 
 _PDL_HEADER = Label("//cuda_rules/private:cutlass_pdl.h")
 
@@ -17,7 +23,16 @@ def wrap_cuda_library(name, actual, **kwargs):
     """
     _foreign_library(name = name, actual = actual, listed = listed_images(), **kwargs)
 
-def cuda_library(name, min_arch = None, archs = [], copts = [], hdrs = [], memory_mb = None, **kwargs):
+def cuda_library(
+        name,
+        min_arch = None,
+        archs = [],
+        copts = [],
+        hdrs = [],
+        cutlass_pdl = True,
+        kernels_vary = False,
+        memory_mb = None,
+        **kwargs):
     """Our `cuda_library`, compiled by rules_cuda with its toolchain.
 
     Args:
@@ -26,16 +41,18 @@ def cuda_library(name, min_arch = None, archs = [], copts = [], hdrs = [], memor
         archs: As in our rule.
         copts: As in our rule.
         hdrs: As in our rule.
-        memory_mb: Accepted, but rules_cuda has no way to declare it.
+        cutlass_pdl: As in our rule.
+        kernels_vary: Has no effect, since nvcc's host code always follows the newest image.
+        memory_mb: Has no effect, since rules_cuda has no way to declare it.
         **kwargs: The attributes that both rules have.
     """
-    _ = memory_mb  # @unused
+    _ = kernels_vary, memory_mb  # @unused
     common = {key: kwargs.pop(key) for key in ["tags", "visibility"] if key in kwargs}
-    header = "/".join([part for part in [_PDL_HEADER.workspace_root, _PDL_HEADER.package, _PDL_HEADER.name] if part])
+    pdl = ["--pre-include=" + paths.join(_PDL_HEADER.workspace_root, _PDL_HEADER.package, _PDL_HEADER.name)]
     rules_cuda_library(
         name = name + ".rules_cuda",
         hdrs = hdrs + [_PDL_HEADER],
-        copts = ["-std=c++17", "--expt-relaxed-constexpr", "--pre-include=" + header] + copts,
+        copts = NVCC_FLAGS + (pdl if cutlass_pdl else []) + copts,
         tags = ["manual"],
         **kwargs
     )

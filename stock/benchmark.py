@@ -14,10 +14,10 @@ from tempfile import TemporaryDirectory
 
 from bazel.pins import store
 from benchmarks.build import meter
-from benchmarks.build.with_bazel import Bazel
+from benchmarks.build.with_bazel import Bazel, copy_checkout
 from cuda_rules.arch import Arch, ArchError
 from stock import reference
-from stock.upstream import ROOT, StockError, Upstream
+from stock.upstream import StockError, Upstream
 
 _CPUS = ("x86_64", "aarch64")
 _TARGETS = [f"providers_{cpu}_cu130" for cpu in _CPUS]
@@ -42,10 +42,7 @@ class _Clone:
     """A copy of the checkout, built with a disk cache of its own."""
 
     def __init__(self, scratch: Path, args: argparse.Namespace) -> None:
-        self._sources = scratch / "sources"
-        ignore = shutil.ignore_patterns("bazel-*", ".*", "dist", "user.bazelrc")
-        shutil.copytree(ROOT, self._sources, ignore=ignore)
-        shutil.copy(ROOT / ".bazelrc", self._sources)
+        self._sources = copy_checkout(scratch / "sources")
         self.bazel = Bazel(self._sources, scratch / "bazel")
         self._build = [
             "build",

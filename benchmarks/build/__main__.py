@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import argparse
 import json
-import shutil
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bazel.modules.spec import ROOT
 from benchmarks.build import meter, scenarios
 from benchmarks.build.builder import Builder
-from benchmarks.build.with_bazel import Bazel, RulesCuda
+from benchmarks.build.with_bazel import Bazel, RulesCuda, copy_checkout
 from benchmarks.build.with_ninja import Ninja
+
+_PEERS = ("sccache", "ninja")
 
 
 def _prepare(scratch: Path, modules: list[str]) -> tuple[Bazel, dict[str, str]]:
     """Copies the checkout with only some modules, and returns each CPU's list."""
-    sources = scratch / "sources"
-    shutil.copytree(ROOT, sources, ignore=shutil.ignore_patterns("bazel-*", ".*", "user.bazelrc"))
-    shutil.copy(ROOT / ".bazelrc", sources)
+    sources = copy_checkout(scratch / "sources")
     bazel = Bazel(sources, scratch / "bazel")
     if modules:
         build_file = sources / "csrc/BUILD.bazel"
@@ -57,6 +55,9 @@ def main() -> None:
     parser.add_argument("--modules", nargs="+", default=[], metavar="LABEL", help="all by default")
     parser.add_argument("--scenarios", nargs="+", choices=scenarios.NAMES, default=scenarios.NAMES)
     parser.add_argument(
+        "--peers", nargs="*", choices=_PEERS, default=_PEERS, help="ninja with sccache, and alone"
+    )
+    parser.add_argument(
         "--rules-cuda",
         type=Path,
         metavar="BAZELRC",
@@ -68,11 +69,9 @@ def main() -> None:
         scratch = Path(folder)
         bazel, rows = _prepare(scratch, args.modules)
         sources = scratch / "sources"
-        builders: dict[str, Builder] = {
-            "bazel": bazel,
-            "ninja + sccache": Ninja(sources, scratch / "sccache", sccache=True),
-            "ninja": Ninja(sources, scratch / "ninja", sccache=False),
-        }
+        builders: dict[str, Builder] = {"bazel": bazel}
+        for peer in args.peers:
+            builders[peer] = Ninja(sources, scratch / peer, sccache=peer == "sccache")
         if args.rules_cuda:
             builders["rules_cuda"] = RulesCuda(sources, scratch / "rules_cuda", args.rules_cuda)
         print("| case | builder | wall s | CPU s | peak MiB | modules MiB | wall / bazel's |")

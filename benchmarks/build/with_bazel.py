@@ -6,7 +6,17 @@ import os
 import shutil
 from pathlib import Path
 
+from bazel.modules.spec import ROOT
 from benchmarks.build.builder import Job, run
+
+
+def copy_checkout(folder: Path) -> Path:
+    """Copies the sources, without the user's own settings and outputs."""
+    shutil.copytree(
+        ROOT, folder, ignore=shutil.ignore_patterns("bazel-*", ".*", "dist", "user.bazelrc")
+    )
+    shutil.copy(ROOT / ".bazelrc", folder)
+    return folder
 
 
 class Bazel:

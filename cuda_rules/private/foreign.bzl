@@ -41,12 +41,12 @@ def _foreign_library_impl(ctx):
         ),
     ]
 
-def foreign_library_rule(flag):
-    """Returns a rule that builds its `actual` with the other rules' flag set from our list."""
+def foreign_library_rule(flag, settings = {}):
+    """Returns a rule that builds its `actual` with the other rules' `flag` set from our list, and these `settings`."""
     to_images = transition(
-        implementation = lambda _settings, attr: {flag: archs_flag(_images(attr))},
+        implementation = lambda _settings, attr: settings | {flag: archs_flag(_images(attr))},
         inputs = [],
-        outputs = [flag],
+        outputs = settings.keys() + [flag],
     )
     return rule(
         implementation = _foreign_library_impl,

@@ -18,6 +18,11 @@ if not torch.cuda.is_available() or not list(
 flashinfer = importlib.import_module("flashinfer")
 artifacts = importlib.import_module("flashinfer.jit.env").get_aot_artifacts
 
+DECODE = (
+    "batch_decode_with_kv_cache_dtype_q_f16_dtype_kv_f16_dtype_o_f16_dtype_idx_i32"
+    "_head_dim_qk_128_head_dim_vo_128_posenc_0_use_swa_False_use_logits_cap_False"
+)
+
 
 @pytest.fixture
 def using(monkeypatch):
@@ -64,11 +69,30 @@ def test_rope(using):
         assert_close(actual, torch.cat([rotated.real, rotated.imag], -1))
 
 
-def test_activation(using):
-    using("silu_and_mul")
+@pytest.mark.parametrize(
+    ("module", "activation"),
+    [
+        ("silu_and_mul", functional.silu),
+        ("gelu_and_mul", functional.gelu),
+        ("gelu_tanh_and_mul", lambda x: functional.gelu(x, approximate="tanh")),
+    ],
+)
+def test_activation(using, module, activation):
+    using(module)
     x = random(19, 2048)
     gate, up = x.float().chunk(2, -1)
-    assert_close(flashinfer.activation.silu_and_mul(x), functional.silu(gate) * up)
+    assert_close(getattr(flashinfer.activation, module)(x), activation(gate) * up)
+
+
+def test_sampling(using):
+    using("sampling")
+    probabilities = torch.softmax(random(5, 1000, dtype=torch.float32), -1)
+    best = flashinfer.sampling.top_k_sampling_from_probs(probabilities, 1)
+    assert best.tolist() == probabilities.argmax(-1).tolist()
+
+    weights = torch.tensor([0.1, 0.2, 0.3, 0.4], device="cuda")
+    drawn = flashinfer.sampling.sampling_from_probs(weights.repeat(20000, 1))
+    assert_close(drawn.bincount() / 20000, weights, 0.02)
 
 
 def test_merging_attention_states(using):
@@ -89,6 +113,17 @@ def test_appending_to_a_paged_cache(using):
         *new, batch, positions, cache, indices(2, 0), indices(0, 2), indices(4)
     )
     assert torch.equal(cache, expected)
+
+
+def test_decode_attention(using):
+    using(DECODE)
+    q, cache = random(1, 8, 128), random(40, 2, 16, 8, 128)
+    workspace = torch.zeros(64 << 20, dtype=torch.uint8, device="cuda")
+    decoder = flashinfer.BatchDecodeWithPagedKVCacheWrapper(workspace)
+    decoder.plan(indices(0, 40), indices(*range(40)), indices(9), 8, 8, 128, 16)
+    k, v = (each.flatten(0, 1)[:-7].float() for each in cache.unbind(1))
+    weights = torch.softmax(torch.einsum("hd,thd->ht", q[0].float(), k) / math.sqrt(128), -1)
+    assert_close(decoder.run(q, cache)[0], torch.einsum("ht,thd->hd", weights, v), 1e-3)
 
 
 def test_interleaving_fp4_scales(using):
@@ -125,3 +160,14 @@ def test_gemm_through_the_driver(using):
     module = importlib.import_module("flashinfer.gemm.routergemm").get_tinygemm2_module()
     module.tinygemm2_nobias_op(a, w, out, False)
     assert_close(out, a.float() @ w.float().T, 2e-2)
+
+
+def test_grouped_gemm_through_cutlass(using):
+    using("gemm_sm90")
+    lengths = [70, 1, 129]
+    x, weights = random(sum(lengths), 256), random(3, 128, 256) / 16
+    workspace = torch.empty(32 << 20, dtype=torch.uint8, device="cuda")
+    gemm = flashinfer.SegmentGEMMWrapper(workspace, backend="sm90")
+    actual = gemm.run(x, weights, 3, True, seg_lens=torch.tensor(lengths, device="cuda"))
+    parts = zip(x.split(lengths), weights, strict=True)
+    assert_close(actual, torch.cat([part.float() @ w.float().T for part, w in parts]))

@@ -19,6 +19,10 @@ def copy_checkout(folder: Path) -> Path:
     return folder
 
 
+def _flags(cpu: str, archs: str) -> list[str]:
+    return [f"--platforms=//bazel/platforms:{cpu}_cu130", f"--//cuda_rules:archs={archs}"]
+
+
 class Bazel:
     has_cache = True
 
@@ -35,7 +39,8 @@ class Bazel:
         self.close()
         if not keep_cache:
             shutil.rmtree(self._scratch / "cache", ignore_errors=True)
-        self.bazelw("build", "--nobuild", "//:wheel_x86_64_cu130", "//:wheel_aarch64_cu130")
+        for cpu in ("x86_64", "aarch64"):
+            self.bazelw("build", "--nobuild", *_flags(cpu, "9.0a"), "//:wheel")
         self.bazelw("shutdown")
 
     def build(self, job: Job) -> list[Path]:
@@ -44,7 +49,7 @@ class Bazel:
             names = [f"providers_{cpu}_cu130" for cpu in job.archs]
         else:
             ((cpu, archs),) = job.archs.items()
-            build += [f"--platforms=//bazel/platforms:{cpu}_cu130", f"--//cuda_rules:archs={archs}"]
+            build += _flags(cpu, archs)
             names = ["wheel"]
         self.bazelw(*build, *(f"//:{name}" for name in names))
         wheels = [path for name in names for path in self._sources.glob(f"bazel-bin/{name}/*.whl")]

@@ -44,23 +44,13 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _host_times(names: list[str]) -> dict[str, float]:
-    set_ups = {name: _OPERATORS[name][0] for name in names}
-    set_ups[report.HOST_PEER] = peers.cublaslt_fp8
-    return {name: timing.host_us(set_up(512, 512).calls(16)[0]) for name, set_up in set_ups.items()}
-
-
 def main() -> None:
     arguments = _arguments()
     torch.manual_seed(0)
     alone = not arguments.chain_only
     with contextlib.closing(peers.Peers(arguments.peers)) as others:
-        run = report.Run(
-            torch.cuda.get_device_name(),
-            str(torch.__version__),
-            timing.copy_bandwidth(),
-            _host_times(arguments.operators),
-        )
+        gpu = torch.cuda.get_device_name()
+        run = report.Run(gpu, str(torch.__version__), timing.copy_bandwidth())
         print(report.setting(run), report.HEADING, sep="\n\n")
         for n, k in shapes.of_models(arguments.models) if arguments.models else arguments.shapes:
             for name in arguments.operators:
@@ -74,7 +64,7 @@ def main() -> None:
                     print(report.line(run.rows[-1]), flush=True)
             if arguments.json:
                 run.save(arguments.json)
-    print("", report.ratios(run), report.worst_ratios(run), report.host_times(run), sep="\n\n")
+    print("", report.ratios(run), report.worst_ratios(run), sep="\n\n")
 
 
 if __name__ == "__main__":

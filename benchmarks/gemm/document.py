@@ -41,7 +41,6 @@ def main() -> None:
             for operator, peer in standard.contests
         ),
         "models": f"{report.ratios(models)}\n\n{report.worst_ratios(models)}",
-        "host": report.host_times(standard),
     }
     page = _SECTION.sub(
         lambda old: f"<!-- generated: {old[1]} -->\n\n{sections[old[1]]}\n\n<!-- end -->",

@@ -1,7 +1,5 @@
 """This package's operators as contenders, through the public API and with default tactics."""
 
-import functools
-
 import torch
 from torch import Tensor
 
@@ -26,9 +24,7 @@ def bmm_fp8(n: int, k: int) -> Contender:
 
     def tokens(m: int) -> tuple[Tensor, Multiply]:
         a = operands.fp8(m, k)[None]
-        # Making this view would count as the operator's host time.
-        batched = functools.cache(lambda out: out[None])
-        return a[0], lambda b, out: flashinfer.bmm_fp8(a, b[0], one, one, out.dtype, batched(out))
+        return a[0], lambda b, out: flashinfer.bmm_fp8(a, b[0], one, one, out.dtype, out[None])
 
     return Contender([w[None].mT], w, tokens)
 

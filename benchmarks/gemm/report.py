@@ -9,7 +9,6 @@ from pathlib import Path
 
 from benchmarks import tables
 
-HOST_PEER = "torch._scaled_mm"
 _BANDWIDTH_M, _FLOPS_M = 16, 4096
 
 
@@ -41,7 +40,6 @@ class Run:
     gpu: str
     torch: str
     bytes_per_us: float  # of a large copy
-    host_us: dict[str, float]  # of one eager call, by operator and for HOST_PEER
     rows: list[Row] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
@@ -126,12 +124,4 @@ def times(run: Run, operator: str) -> str:
         )
         rates = rows[_BANDWIDTH_M].share_of_bandwidth, rows[_FLOPS_M].teraflops
         lines.append(tables.line(f"{n} x {k}", *cells, *rates))
-    return "\n".join(lines)
-
-
-def host_times(run: Run) -> str:
-    lines = [tables.heading("eager call", "host us", f"of `{HOST_PEER}`")]
-    for name, microseconds in run.host_us.items():
-        share = microseconds / run.host_us[HOST_PEER]
-        lines.append(tables.line(f"`{name}`", _rounded(microseconds), share))
     return "\n".join(lines)

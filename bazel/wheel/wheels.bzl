@@ -10,7 +10,7 @@ _SHIM = "flashinfer-jit-cache"
 _PACKAGE = "bazel/wheel/"
 
 def _audited_wheel_impl(ctx):
-    # rules_python 0.22 writes the `+` of a local version as `_`, which pip refuses.
+    # Debian's rules_python 0.22 names the file with `_` for the `+` of a local version.
     name = ctx.file.wheel.basename.replace("_cu", "+cu")
     output = ctx.actions.declare_file("%s.audited/%s" % (ctx.label.name, name))
     option_files = [file for provider in ctx.attr.providers for file in provider[OutputGroupInfo].audit_options.to_list()]

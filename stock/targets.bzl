@@ -83,7 +83,7 @@ def stock_wheels(name, version, providers, rows):
         providers: For each provider's id, the labels of its modules.
         rows: For each row of the matrix, the ids of its providers.
     """
-    common = {"description": Label(":description.txt"), "version": version}
+    common = {"description": Label(":description.txt"), "library": "flashinfer", "version": version}
     jit_cache_wheel(name = "shim", with_shim = True, **common)
     for id, modules in providers.items():
         module_set(name = id + ".modules", deps = modules)

@@ -12,7 +12,7 @@ def _tags(listed):
 def _provider_folder_impl(ctx):
     selection = ctx.attr._selection[CudaSelectionInfo]
     gpu = gpu_of(parse_image(ctx.attr.id)[0]) if ctx.attr.id != "all" else None
-    folder = "%s/flashinfer_jit_cache/providers/%s/" % (ctx.label.name, ctx.attr.id)
+    folder = "%s/%s/providers/%s/" % (ctx.label.name, ctx.attr.package, ctx.attr.id)
 
     def stage(path, file):
         staged = ctx.actions.declare_file(folder + path)
@@ -70,6 +70,7 @@ provider_folder = rule(
         "distribution": attr.string(mandatory = True),
         "id": attr.string(mandatory = True, doc = "An architecture's tag such as `sm90a`, or `all`."),
         "modules": attr.label(mandatory = True, providers = [ModuleSetInfo]),
+        "package": attr.string(mandatory = True),
         "required": attr.string_list(doc = "Modules that it must hold, beside those of `api`."),
         "version": attr.string(mandatory = True),
         "_init": attr.label(default = ":provider_init.py", allow_single_file = True),

@@ -6,7 +6,6 @@ load("//cuda_rules:toolchain.bzl", "SELECTION_ATTRS", "run_audit")
 load("//flashinfer:version.bzl", "VERSION")
 load(":provider.bzl", "provider_folder")
 
-_SHIM = "flashinfer-jit-cache"
 _PACKAGE = "bazel/wheel/"
 
 def _audited_wheel_impl(ctx):
@@ -36,6 +35,7 @@ def jit_cache_wheel(
         api = None,
         required = [],
         with_shim = False,
+        library = "flashinfer_gemm",
         version = VERSION,
         description = Label(":description.txt"),
         **kwargs):
@@ -48,12 +48,15 @@ def jit_cache_wheel(
         api: The modules that the Python package can ask for.
         required: The names of further modules that the provider must hold.
         with_shim: Whether it holds the shim; if not, it requires the shim.
+        library: The import name of the Python package that loads it.
         version: The version of the Python package that loads it.
         description: A file with the wheel's description.
         **kwargs: For the final target, such as `max_mib`, `reported_checks` and `visibility`.
     """
     versions = {Label("//cuda_rules/toolkits:is_" + row.cuda): version + "+" + row.cuda for row in MATRIX}
-    distribution = _SHIM if with_shim else "%s-%s" % (_SHIM, provider_id)
+    package = library + "_jit_cache"
+    shim = package.replace("_", "-")
+    distribution = shim if with_shim else "%s-%s" % (shim, provider_id)
     providers = [name + ".provider"] if provider_id else []
     native_code = {}
     if provider_id:
@@ -63,14 +66,15 @@ def jit_cache_wheel(
             distribution = distribution,
             id = provider_id,
             modules = modules,
+            package = package,
             required = required,
             tags = ["manual"],
             version = select(versions),
         )
-        entry_point = "{0} = flashinfer_jit_cache.providers.{0}:get_provider".format(provider_id)
+        entry_point = "{0} = {1}.providers.{0}:get_provider".format(provider_id, package)
         native_code = {
             "abi": "abi3",
-            "entry_points": {"flashinfer.jit_cache.providers": [entry_point]},
+            "entry_points": {library + ".jit_cache.providers": [entry_point]},
             "platform": select({Label("@platforms//cpu:" + cpu): "manylinux_2_28_" + cpu for cpu in CPUS}),
             "python_tag": "cp39",
         }
@@ -79,12 +83,12 @@ def jit_cache_wheel(
         description_file = description,
         distribution = distribution,
         python_requires = ">=3.10",
-        requires = [] if with_shim else select({key: [_SHIM + "==" + each] for key, each in versions.items()}),
+        requires = [] if with_shim else select({key: [shim + "==" + each] for key, each in versions.items()}),
         stamp = 0,
         strip_path_prefixes = ["%s/%s/" % (native.package_name(), provider) for provider in providers] + [_PACKAGE],
         tags = ["manual"],
         version = select(versions),
-        deps = providers + ([Label(":shim_files")] if with_shim else []),
+        deps = providers + ([Label(":%s_files" % package)] if with_shim else []),
         **native_code
     )
     _audited_wheel(name = name, providers = providers, tags = ["manual"], wheel = name + ".unaudited", **kwargs)

@@ -15,7 +15,7 @@ PROBES = {path.parent.name: path for path in tools.paths("PROBE_WHEELS")}
 PROVIDERS = tools.paths("PROBE_PROVIDERS")
 
 LIST_PROVIDERS = """
-import json, flashinfer_jit_cache as shim
+import json, flashinfer_gemm_jit_cache as shim
 print(json.dumps({
     p.provider_id: [p.version, p.cuda_architectures, list(p.libraries["probe"]["kernels"].values())]
     for p in shim.get_jit_cache_providers() if (p.jit_cache_dir / "probe/probe.so").is_file()
@@ -62,7 +62,7 @@ def test_split_wheels(tmp_path):
     assert found["sm121a"][1:] == [["sm121a"], [["sm_121a"]]]
     assert found["sm89"][1:] == [["sm89"], [["sm_89", "compute_89"]]]
 
-    folder = tmp_path / "flashinfer_jit_cache/providers"
+    folder = tmp_path / "flashinfer_gemm_jit_cache/providers"
     (folder / "sm80/manifest.json").write_text("{")
     manifest = folder / "sm89/manifest.json"
     manifest.write_text(manifest.read_text().replace("+cu130", "+cu128"))

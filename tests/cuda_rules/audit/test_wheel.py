@@ -6,8 +6,8 @@ import pytest
 from tests import tools
 
 WHEEL = tools.path("WHEEL")
-MANIFEST = "flashinfer_jit_cache/providers/all/manifest.json"
-MODULE = "flashinfer_jit_cache/providers/all/jit_cache/probe/probe.so"
+MANIFEST = "flashinfer_gemm_jit_cache/providers/all/manifest.json"
+MODULE = "flashinfer_gemm_jit_cache/providers/all/jit_cache/probe/probe.so"
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Finds FlashInfer's prebuilt kernels. A provider is a folder of modules with a manifest."""
+"""Finds the prebuilt kernels. A provider is a folder of modules with a manifest."""
 
 from __future__ import annotations
 
@@ -10,7 +10,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-__version__ = metadata.version("flashinfer-jit-cache")
+# This file also serves FlashInfer's own package, as `flashinfer_jit_cache`.
+_DISTRIBUTION = __name__.replace("_", "-")
+_GROUP = __name__.removesuffix("_jit_cache") + ".jit_cache.providers"
+
+__version__ = metadata.version(_DISTRIBUTION)
 
 _SCHEMA_VERSION = 1
 
@@ -42,7 +46,7 @@ def get_jit_cache_providers() -> list[Provider]:
     switch = os.environ.get("FLASHINFER_DISABLE_VERSION_CHECK", "")
     any_version = switch.strip().lower() in ("1", "true", "yes", "on")
     providers = []
-    entry_points = metadata.entry_points(group="flashinfer.jit_cache.providers")
+    entry_points = metadata.entry_points(group=_GROUP)
     for entry_point in sorted(entry_points, key=lambda each: each.name):
         try:
             provider = entry_point.load()()
@@ -52,7 +56,7 @@ def get_jit_cache_providers() -> list[Provider]:
             if any_version or provider.version == __version__:
                 providers.append(provider)
                 continue
-            reason = f"it is version {provider.version} and flashinfer-jit-cache is {__version__}"
+            reason = f"it is version {provider.version} and {_DISTRIBUTION} is {__version__}"
         warnings.warn(
             f"provider {entry_point.name} is skipped: {reason}", RuntimeWarning, stacklevel=2
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -26,6 +27,16 @@ def _files(*patterns: str) -> list[str]:
     return [name for name in names if Path(name).is_file()]
 
 
+def _typed(python: list[str]) -> list[str]:
+    """Lists the files for mypy, which sees the package through a link that has its import name."""
+    link = Path(".cache/typing/flashinfer_gemm")
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to("../../flashinfer")
+    names = (name for name in python if not name.startswith(("tests/", "flashinfer_gemm.py")))
+    return [re.sub("^flashinfer/", f"{link}/", name) for name in names]
+
+
 def _commands(site: Path, fix: bool) -> dict[str, Sequence[str | Path]]:
     python = _files("*.py", "bazelw")
     ruff, buildifier = site / "bin/ruff", site.parent / "bin/buildifier"
@@ -33,12 +44,7 @@ def _commands(site: Path, fix: bool) -> dict[str, Sequence[str | Path]]:
     return {
         "ruff check": [ruff, "check", *(["--fix"] if fix else []), *python],
         "ruff format": [ruff, "format", *([] if fix else ["--check"]), *python],
-        "mypy": [
-            sys.executable,
-            "-m",
-            "mypy",
-            *(name for name in python if not name.startswith("tests/")),
-        ],
+        "mypy": [sys.executable, "-m", "mypy", *_typed(python)],
         "buildifier": [buildifier, *starlark, *_files("*.bzl", "*.bazel", "*.BUILD")],
         "clang-format": [
             site / "clang_format/data/bin/clang-format",

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import torch
 
-import flashinfer
+import flashinfer_gemm
 from benchmarks import tables, timing
 
 Results = tuple[torch.Tensor, ...]
@@ -43,13 +43,13 @@ def _wall_ms(call: timing.Call) -> float:
 
 
 def _print_copies(x: torch.Tensor) -> None:
-    values, scales = flashinfer.fp4_quantize(x, 400.0)
+    values, scales = flashinfer_gemm.fp4_quantize(x, 400.0)
     helpers: list[tuple[Callable[..., object], Results, dict[str, object]]] = [
-        (flashinfer.prepare_low_latency_gemm_weights, (x.to(torch.float8_e4m3fn),), {}),
-        (flashinfer.prepare_bf16_fp4_weights, (values, scales), {"backend": "cudnn"}),
-        (flashinfer.block_scale_interleave, (scales,), {}),
-        (flashinfer.shuffle_matrix_a, (values,), {"epilogue_tile_m": 128}),
-        (flashinfer.shuffle_matrix_sf_a, (scales,), {"epilogue_tile_m": 128}),
+        (flashinfer_gemm.prepare_low_latency_gemm_weights, (x.to(torch.float8_e4m3fn),), {}),
+        (flashinfer_gemm.prepare_bf16_fp4_weights, (values, scales), {"backend": "cudnn"}),
+        (flashinfer_gemm.block_scale_interleave, (scales,), {}),
+        (flashinfer_gemm.shuffle_matrix_a, (values,), {"epilogue_tile_m": 128}),
+        (flashinfer_gemm.shuffle_matrix_sf_a, (scales,), {"epilogue_tile_m": 128}),
     ]
     print(tables.heading("Helper", "µs", "A plain copy, µs", "Share of its speed"))
     for helper, tensors, options in helpers:
@@ -63,8 +63,8 @@ def _print_dequantizers(x: torch.Tensor) -> None:
     plain = _wall_ms(wide.cpu)
     print(tables.heading("Dequantizer", "ms", "`.cpu()` of the result alone, ms", "Ratio"))
     dequantizers: list[tuple[Callable[..., object], Results]] = [
-        (flashinfer.e2m1_and_ufp8sf_scale_to_float, flashinfer.fp4_quantize(x, 400.0)),
-        (flashinfer.mxfp4_dequantize, flashinfer.mxfp4_quantize(x)),
+        (flashinfer_gemm.e2m1_and_ufp8sf_scale_to_float, flashinfer_gemm.fp4_quantize(x, 400.0)),
+        (flashinfer_gemm.mxfp4_dequantize, flashinfer_gemm.mxfp4_quantize(x)),
     ]
     for dequantize, tensors in dequantizers:
         own = _wall_ms(functools.partial(dequantize, *tensors))

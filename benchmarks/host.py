@@ -7,9 +7,9 @@ import statistics
 
 import torch
 
-import flashinfer
+import flashinfer_gemm
 from benchmarks import tables, timing
-from flashinfer import gemm
+from flashinfer_gemm import gemm
 
 _M, _N, _K = 16, 512, 512
 _PEER = "`torch._scaled_mm`"
@@ -22,21 +22,21 @@ def _calls() -> dict[str, timing.Call]:
     x, w = (torch.randn(rows, _K, dtype=bf16, device="cuda") for rows in (_M, _N))
     one = torch.ones((), device="cuda")
     x8, w8 = x.to(torch.float8_e4m3fn), w.to(torch.float8_e4m3fn)
-    w8_t, prepared8 = w8.T, flashinfer.prepare_low_latency_gemm_weights(w8)
+    w8_t, prepared8 = w8.T, flashinfer_gemm.prepare_low_latency_gemm_weights(w8)
     x8_batch, w8_batch = x8[None], w8_t[None]
     x_groups, w_groups = (one.repeat(_K // 128, rows) for rows in (_M, _N // 128))
-    x_mx, w_mx = (flashinfer.mxfp8_quantize(each)[1] for each in (x, w))
-    (x4, x_sf), (w4, w_sf) = (flashinfer.fp4_quantize(each, one) for each in (x, w))
+    x_mx, w_mx = (flashinfer_gemm.mxfp8_quantize(each)[1] for each in (x, w))
+    (x4, x_sf), (w4, w_sf) = (flashinfer_gemm.fp4_quantize(each, one) for each in (x, w))
     w4_t, w_sf_t = w4.T, w_sf.T
-    packed, packed_sf, _ = flashinfer.prepare_bf16_fp4_weights(w4, w_sf, backend="cudnn")
+    packed, packed_sf, _ = flashinfer_gemm.prepare_bf16_fp4_weights(w4, w_sf, backend="cudnn")
     return {
-        "`fp4_quantize`": lambda: flashinfer.fp4_quantize(x, one),
-        "`nvfp4_quantize`": lambda: flashinfer.nvfp4_quantize(x, one),
-        "`nvfp4_quantize` per token": lambda: flashinfer.nvfp4_quantize(
+        "`fp4_quantize`": lambda: flashinfer_gemm.fp4_quantize(x, one),
+        "`nvfp4_quantize`": lambda: flashinfer_gemm.nvfp4_quantize(x, one),
+        "`nvfp4_quantize` per token": lambda: flashinfer_gemm.nvfp4_quantize(
             x, 1 / (448 * 6), per_token_activation=True
         ),
-        "`mxfp4_quantize`": lambda: flashinfer.mxfp4_quantize(x),
-        "`mxfp8_quantize`": lambda: flashinfer.mxfp8_quantize(x),
+        "`mxfp4_quantize`": lambda: flashinfer_gemm.mxfp4_quantize(x),
+        "`mxfp8_quantize`": lambda: flashinfer_gemm.mxfp8_quantize(x),
         "`mm_fp8`": lambda: gemm.mm_fp8(x8, prepared8, one),
         "`bmm_fp8`": lambda: gemm.bmm_fp8(x8_batch, w8_batch, one, one, bf16),
         "`gemm_fp8_nt_groupwise`": lambda: gemm.gemm_fp8_nt_groupwise(

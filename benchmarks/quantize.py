@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import torch
 
-import flashinfer
+import flashinfer_gemm
 from benchmarks import tables, timing
 
 Results = tuple[torch.Tensor, ...]
@@ -29,10 +29,12 @@ _MAX_WORKERS = 15
 _PER_TOKEN = "NVFP4 per token"  # torchao has no such mode.
 
 _OURS: dict[str, Quantize] = {
-    "NVFP4": flashinfer.fp4_quantize,
-    _PER_TOKEN: lambda x, _: flashinfer.nvfp4_quantize(x, 1 / (448 * 6), per_token_activation=True),
-    "MXFP4": lambda x, _: flashinfer.mxfp4_quantize(x),
-    "MXFP8": lambda x, _: flashinfer.mxfp8_quantize(x),
+    "NVFP4": flashinfer_gemm.fp4_quantize,
+    _PER_TOKEN: lambda x, _: flashinfer_gemm.nvfp4_quantize(
+        x, 1 / (448 * 6), per_token_activation=True
+    ),
+    "MXFP4": lambda x, _: flashinfer_gemm.mxfp4_quantize(x),
+    "MXFP8": lambda x, _: flashinfer_gemm.mxfp8_quantize(x),
 }
 
 
@@ -84,7 +86,9 @@ def _check(case: Case) -> None:
     ours = _OURS[case.format](x, g)
     if case.format == _PER_TOKEN:
         values, scales, factors = ours
-        restored = flashinfer.e2m1_and_ufp8sf_scale_to_float(values, scales, factors).to(x.device)
+        restored = flashinfer_gemm.e2m1_and_ufp8sf_scale_to_float(values, scales, factors).to(
+            x.device
+        )
         if not (restored - x).norm() < 0.11 * x.float().norm():
             raise RuntimeError(f"wrong results for {case}")
         return

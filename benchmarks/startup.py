@@ -28,19 +28,19 @@ def _steps() -> dict[str, float]:
             torch.cuda.synchronize()
         times[name] = (time.perf_counter() - start) * 1e3
 
-    with step("`import flashinfer`"):
-        import flashinfer
+    with step("`import flashinfer_gemm`"):
+        import flashinfer_gemm
     with step("PyTorch's CUDA context and first tensors, for comparison"):
         x = torch.randn(4096, 4096, dtype=torch.bfloat16, device="cuda")
         w, one = x.to(torch.float8_e4m3fn), torch.ones((), device="cuda")
     with step("First `fp4_quantize`, which also finds the wheels and imports tvm-ffi"):
-        flashinfer.fp4_quantize(x, one)
+        flashinfer_gemm.fp4_quantize(x, one)
     with step("Then the first `mxfp8_quantize`"):
-        flashinfer.mxfp8_quantize(x)
+        flashinfer_gemm.mxfp8_quantize(x)
     with step("Then the first `mm_fp8`"):
-        flashinfer.mm_fp8(w[:16], w, one, backend="auto")
+        flashinfer_gemm.mm_fp8(w[:16], w, one, backend="auto")
     with step("Then `mm_fp8` with a new M"):
-        flashinfer.mm_fp8(w[:15], w, one, backend="auto")
+        flashinfer_gemm.mm_fp8(w[:15], w, one, backend="auto")
     with step("First `torch._scaled_mm`, for comparison"):
         torch._scaled_mm(w[:16], w.T, one, one, out_dtype=x.dtype)
     return times

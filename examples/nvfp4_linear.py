@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-import flashinfer
+import flashinfer_gemm
 
 # The largest e4m3 block scale times the largest e2m1 value.
 NVFP4_RANGE = 448 * 6
@@ -25,16 +25,16 @@ class Nvfp4Linear(nn.Module):
         super().__init__()
         weight = layer.weight.detach()
         self.register_buffer("weight_scale", global_scale(weight))
-        values, scales = flashinfer.nvfp4_quantize(weight, self.weight_scale)
+        values, scales = flashinfer_gemm.nvfp4_quantize(weight, self.weight_scale)
         self.register_buffer("values", values)
         self.register_buffer("scales", scales)
         self.bias = layer.bias
 
     def forward(self, x: Tensor) -> Tensor:
         input_scale = global_scale(x)
-        values, scales = flashinfer.nvfp4_quantize(x.reshape(-1, x.shape[-1]), input_scale)
+        values, scales = flashinfer_gemm.nvfp4_quantize(x.reshape(-1, x.shape[-1]), input_scale)
         alpha = 1 / (input_scale * self.weight_scale)
-        y = flashinfer.mm_fp4(values, self.values.T, scales, self.scales.T, alpha, x.dtype)
+        y = flashinfer_gemm.mm_fp4(values, self.values.T, scales, self.scales.T, alpha, x.dtype)
         y = y.view(*x.shape[:-1], -1)
         return y if self.bias is None else y + self.bias
 

@@ -1,7 +1,7 @@
-"""``python -m flashinfer``."""
+"""``python -m flashinfer_gemm``."""
 
 import sys
 
-from flashinfer.cli import main
+from flashinfer_gemm.cli import main
 
 sys.exit(main())

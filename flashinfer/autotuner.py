@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from flashinfer.gemm import dispatch, tuning, tuning_cache
+from flashinfer_gemm.gemm import dispatch, tuning, tuning_cache
 
 
 @contextlib.contextmanager

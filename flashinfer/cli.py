@@ -1,4 +1,4 @@
-"""The ``flashinfer`` command: what is installed, what would be loaded, and whether it works."""
+"""The ``flashinfer-gemm`` command: what is installed, what would load, and whether it works."""
 
 import argparse
 import importlib.metadata
@@ -9,15 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from cuda_rules import arch
-from flashinfer import env
-from flashinfer.gemm import self_test as gemm_self_test
-from flashinfer.gemm.modules import PORTABLE, RUN_ON_HARDWARE
-from flashinfer.jit import JITError, cache, spec
-from flashinfer.jit.toolchain import find_toolchain
-from flashinfer.quantization import self_test as quantization_self_test
-from flashinfer.runtime import default_loader, gpu_of
-from flashinfer.version import __version__
+from flashinfer_gemm import arch, env
+from flashinfer_gemm.gemm import self_test as gemm_self_test
+from flashinfer_gemm.gemm.modules import PORTABLE, RUN_ON_HARDWARE
+from flashinfer_gemm.jit import JITError, cache, spec
+from flashinfer_gemm.jit.toolchain import find_toolchain
+from flashinfer_gemm.quantization import self_test as quantization_self_test
+from flashinfer_gemm.runtime import default_loader, gpu_of
+from flashinfer_gemm.version import __version__
 
 _RUN_ON_HARDWARE = {"fp4_quantization", "mxfp8_quantization", *RUN_ON_HARDWARE}
 
@@ -36,7 +35,7 @@ def _show_config(_: argparse.Namespace) -> int:
     _section(
         "Versions",
         [
-            f"flashinfer {__version__}",
+            f"flashinfer-gemm {__version__}",
             f"Python {platform.python_version()} on {platform.machine()}",
             f"PyTorch {torch.__version__}, CUDA {torch.version.cuda or 'none'}",
             f"tvm-ffi {importlib.metadata.version('apache-tvm-ffi')}",
@@ -147,7 +146,9 @@ _COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command and returns the exit status."""
-    parser = argparse.ArgumentParser(prog="flashinfer", description="Inspect this installation.")
+    parser = argparse.ArgumentParser(
+        prog="flashinfer-gemm", description="Inspect this installation."
+    )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     for name, command in _COMMANDS.items():
@@ -163,5 +164,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _COMMANDS[options.command](options)
     except (OSError, RuntimeError, ValueError) as error:
-        print(f"flashinfer: {error}", file=sys.stderr)
+        print(f"flashinfer-gemm: {error}", file=sys.stderr)
         return 1

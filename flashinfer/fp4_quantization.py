@@ -1,3 +1,3 @@
-"""Another of FlashInfer's import paths for `flashinfer.quantization`."""
+"""Another of FlashInfer's import paths for `flashinfer_gemm.quantization`."""
 
-from flashinfer.quantization import *  # noqa: F403
+from flashinfer_gemm.quantization import *  # noqa: F403

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from cuda_rules import arch
-from flashinfer import env
+from flashinfer_gemm import arch, env
 
 
 def loaded_image(images: Iterable[arch.Image], gpu: arch.Gpu) -> arch.Image | None:

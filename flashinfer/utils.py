@@ -2,7 +2,7 @@
 
 import torch
 
-from flashinfer.runtime import gpu_of
+from flashinfer_gemm.runtime import gpu_of
 
 
 class BackendSupportedError(Exception):

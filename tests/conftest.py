@@ -6,7 +6,7 @@ from pathlib import Path
 from hypothesis import settings
 
 # `tests.reference` has to resolve also when only this folder is copied beside installed wheels.
-# Coming last, the entry never hides an installed flashinfer behind a checkout.
+# Coming last, the entry never hides an installed flashinfer_gemm behind a checkout.
 sys.path.append(str(Path(__file__).absolute().parent.parent))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

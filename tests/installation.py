@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import ml_dtypes
 
-import flashinfer
-from flashinfer import env
+import flashinfer_gemm
+from flashinfer_gemm import env
 
 # Any shared library loads as a tvm-ffi module.
 LOADABLE = Path(ml_dtypes._ml_dtypes_ext.__file__)
@@ -76,7 +76,7 @@ def provider(root, name, *kernels, module="fp4_quantization", content=None, **fi
     }
     defaults = {
         "distribution": name,
-        "version": f"{flashinfer.__version__}+cu130",
+        "version": f"{flashinfer_gemm.__version__}+cu130",
         "toolkit": "13.0",
         "jit_cache_dir": root / name,
         "cuda_architectures": [kernels[0].split()[0].replace("_", "")],

@@ -6,12 +6,12 @@ from typing import ParamSpec, Protocol, cast
 import torch
 from torch import Tensor
 
-from cuda_rules import arch
-from flashinfer.gemm import call
-from flashinfer.gemm.modules import PORTABLE
-from flashinfer.jit import spec
-from flashinfer.quantization.arguments import check_tensor
-from flashinfer.utils import BackendSupportedError
+from flashinfer_gemm import arch
+from flashinfer_gemm.gemm import call
+from flashinfer_gemm.gemm.modules import PORTABLE
+from flashinfer_gemm.jit import spec
+from flashinfer_gemm.quantization.arguments import check_tensor
+from flashinfer_gemm.utils import BackendSupportedError
 
 P = ParamSpec("P")
 

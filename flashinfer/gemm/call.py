@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from flashinfer.quantization.layouts import padded_scale_shape
-from flashinfer.tllm_enums import SfLayout
+from flashinfer_gemm.quantization.layouts import padded_scale_shape
+from flashinfer_gemm.tllm_enums import SfLayout
 
 # A call's options are a plain int, since it is built and hashed on every launch: an operator...
 MM_FP8, BMM_FP8, GROUPWISE, MM_MXFP8, MM_NVFP4, MM_MXFP4, MM_BF16_FP4 = range(7)

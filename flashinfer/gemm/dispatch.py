@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from flashinfer.gemm import tuning
-from flashinfer.gemm.arguments import output
-from flashinfer.gemm.call import BMM_FP8, PDL, Call
-from flashinfer.gemm.tactics import Catalog, Launcher, Offer, catalog_of
-from flashinfer.runtime import custom_op
-from flashinfer.runtime.torch_internals import (
+from flashinfer_gemm.gemm import tuning
+from flashinfer_gemm.gemm.arguments import output
+from flashinfer_gemm.gemm.call import BMM_FP8, PDL, Call
+from flashinfer_gemm.gemm.tactics import Catalog, Launcher, Offer, catalog_of
+from flashinfer_gemm.runtime import custom_op
+from flashinfer_gemm.runtime.torch_internals import (
     Allocator,
     allocator,
     count_dispatch_modes,

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from flashinfer.gemm import call
-from flashinfer.gemm.arguments import operator, shape_of, unknown_backend
-from flashinfer.gemm.dispatch import multiply
+from flashinfer_gemm.gemm import call
+from flashinfer_gemm.gemm.arguments import operator, shape_of, unknown_backend
+from flashinfer_gemm.gemm.dispatch import multiply
 
 _MM_BACKENDS = (
     "trtllm_low_latency",

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flashinfer.gemm import call
-from flashinfer.gemm.call import Call
-from flashinfer.gemm.weights import prepare_bf16_fp4_weights, prepare_low_latency_gemm_weights
-from flashinfer.quantization import shuffle_matrix_a
-from flashinfer.quantization.dequantization import E2M1_MAGNITUDES
-from flashinfer.utils import round_up
+from flashinfer_gemm.gemm import call
+from flashinfer_gemm.gemm.call import Call
+from flashinfer_gemm.gemm.weights import prepare_bf16_fp4_weights, prepare_low_latency_gemm_weights
+from flashinfer_gemm.quantization import shuffle_matrix_a
+from flashinfer_gemm.quantization.dequantization import E2M1_MAGNITUDES
+from flashinfer_gemm.utils import round_up
 
 # M, N and K all end inside a tile, and K goes round the deepest pipeline.
 _ROWS = (5, 300)

@@ -1,12 +1,12 @@
-"""The GEMM part of ``flashinfer self-test``: every tactic of a device against float64."""
+"""The GEMM part of ``flashinfer-gemm self-test``: every tactic of a device against float64."""
 
 import functools
 from collections.abc import Callable, Iterator
 
 import torch
 
-from flashinfer.gemm import samples
-from flashinfer.gemm.tactics import Catalog, Tactic, catalog_of
+from flashinfer_gemm.gemm import samples
+from flashinfer_gemm.gemm.tactics import Catalog, Tactic, catalog_of
 
 
 def _check(catalog: Catalog, tactic: Tactic, made: list[samples.Sample]) -> None:

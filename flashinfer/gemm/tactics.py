@@ -9,13 +9,12 @@ from typing import Any
 
 import torch
 
-from cuda_rules import arch
-from flashinfer import env
-from flashinfer.gemm import modules, samples
-from flashinfer.gemm.call import Call
-from flashinfer.jit import JITError, MissingJITCacheError
-from flashinfer.jit.cache import sha256
-from flashinfer.runtime import Loader, default_loader, gpu_of
+from flashinfer_gemm import arch, env
+from flashinfer_gemm.gemm import modules, samples
+from flashinfer_gemm.gemm.call import Call
+from flashinfer_gemm.jit import JITError, MissingJITCacheError
+from flashinfer_gemm.jit.cache import sha256
+from flashinfer_gemm.runtime import Loader, default_loader, gpu_of
 
 # Takes a call's fields. Launches and returns True if the call is of the kind it was bound to.
 Launcher = Callable[..., bool]
@@ -123,7 +122,7 @@ class Catalog:
             if fault:
                 _warn(
                     f"{tactic.name} is set aside on {self.device} (compute capability {self.gpu}): "
-                    f"{fault}. Please report this, with the output of `flashinfer self-test`"
+                    f"{fault}. Please report this, with the output of `flashinfer-gemm self-test`"
                 )
         return self._agrees[tactic]
 

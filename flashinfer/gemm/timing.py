@@ -4,8 +4,8 @@ import statistics
 
 import torch
 
-from flashinfer.gemm.call import Call
-from flashinfer.gemm.tactics import Tactic
+from flashinfer_gemm.gemm.call import Call
+from flashinfer_gemm.gemm.tactics import Tactic
 
 _MAX_COPIES = 32
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import torch
 
-from flashinfer.gemm import call as options
-from flashinfer.gemm.call import Call
-from flashinfer.gemm.tactics import Catalog
-from flashinfer.gemm.timing import time_tactics
-from flashinfer.gemm.tuning_cache import Buckets, Results, Target, merge
+from flashinfer_gemm.gemm import call as options
+from flashinfer_gemm.gemm.call import Call
+from flashinfer_gemm.gemm.tactics import Catalog
+from flashinfer_gemm.gemm.timing import time_tactics
+from flashinfer_gemm.gemm.tuning_cache import Buckets, Results, Target, merge
 
 # The names that `skip_ops` takes: the function's, and that in FlashInfer's tuner if it has one.
 _NAMES = {

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from flashinfer.gemm import call
-from flashinfer.gemm.arguments import operator
-from flashinfer.gemm.dispatch import multiply
-from flashinfer.gemm.weights import (
+from flashinfer_gemm.gemm import call
+from flashinfer_gemm.gemm.arguments import operator
+from flashinfer_gemm.gemm.dispatch import multiply
+from flashinfer_gemm.gemm.weights import (
     BF16_FP4_BACKENDS,
     check_bf16_fp4_options,
     prepare_bf16_fp4_weights,

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from flashinfer.gemm.arguments import shape_of, unknown_backend
-from flashinfer.gemm.call import PACKED_TILE_COLUMNS, PACKED_TILE_ROWS
-from flashinfer.gemm.modules import PORTABLE
-from flashinfer.quantization.arguments import check_tensor
-from flashinfer.runtime import ModuleFunction, custom_op
+from flashinfer_gemm.gemm.arguments import shape_of, unknown_backend
+from flashinfer_gemm.gemm.call import PACKED_TILE_COLUMNS, PACKED_TILE_ROWS
+from flashinfer_gemm.gemm.modules import PORTABLE
+from flashinfer_gemm.quantization.arguments import check_tensor
+from flashinfer_gemm.runtime import ModuleFunction, custom_op
 
 BF16_FP4_BACKENDS = ("cudnn", "cute-dsl", "cute-dsl-native", "blackwell-native", "blackwell-tiled")
 

@@ -1,5 +1,5 @@
 """Compiles a module from the package's own sources when no installed wheel serves a GPU."""
 
-from flashinfer.jit.errors import JITError, MissingJITCacheError
+from flashinfer_gemm.jit.errors import JITError, MissingJITCacheError
 
 __all__ = ["JITError", "MissingJITCacheError"]

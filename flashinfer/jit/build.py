@@ -12,15 +12,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from cuda_rules import arch
-from flashinfer import env
-from flashinfer.images import loaded_image
-from flashinfer.jit import cache, memory
-from flashinfer.jit.errors import JITError
-from flashinfer.jit.spec import ModuleSpec, Unit
-from flashinfer.jit.toolchain import Toolchain, find_dependency
+from flashinfer_gemm import arch, env
+from flashinfer_gemm.images import loaded_image
+from flashinfer_gemm.jit import cache, memory
+from flashinfer_gemm.jit.errors import JITError
+from flashinfer_gemm.jit.spec import ModuleSpec, Unit
+from flashinfer_gemm.jit.toolchain import Toolchain, find_dependency
 
-_log = logging.getLogger("flashinfer")
+_log = logging.getLogger("flashinfer_gemm")
 
 _ARCH_LIST = "FLASHINFER_CUDA_ARCH_LIST"
 _DEFAULT_MEMORY_MB = 1024
@@ -43,7 +42,7 @@ def _listed(gpu: arch.Gpu, toolkit: arch.Toolkit) -> list[arch.Image]:
 def _run(command: list[str], scratch: Path) -> None:
     verbose = env.flag("FLASHINFER_JIT_VERBOSE")
     if verbose:
-        _log.warning("flashinfer: %s", shlex.join(command))
+        _log.warning("flashinfer-gemm: %s", shlex.join(command))
     result = subprocess.run(
         command,
         cwd=scratch,
@@ -139,7 +138,7 @@ class Build:
         jobs = memory.parallel_jobs(needs, memory.available_mb())
 
         _log.warning(
-            "flashinfer: compiling %s for %s with CUDA %s, %d of %d sources at a time, into %s",
+            "flashinfer-gemm: compiling %s for %s with CUDA %s, %d of %d sources at once, into %s",
             spec.name,
             " ".join(sorted({str(image) for image in self.images.values()})),
             tools.toolkit,
@@ -159,5 +158,5 @@ class Build:
             f"-rpath={tools.cudart.parent}",
         ]
         _run([str(word) for word in link], scratch)
-        _log.warning("flashinfer: compiled %s in %.0f s", spec.name, time.monotonic() - start)
+        _log.warning("flashinfer-gemm: compiled %s in %.0f s", spec.name, time.monotonic() - start)
         return scratch / "module.so"

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from flashinfer import env
+from flashinfer_gemm import env
 
-_log = logging.getLogger("flashinfer")
+_log = logging.getLogger("flashinfer_gemm")
 
 
 def folder() -> Path:
@@ -45,12 +45,12 @@ def publish_once(library: Path, build: Callable[[Path], Path]) -> None:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            _log.warning("flashinfer: waiting for another process to compile %s", library.stem)
+            _log.warning("flashinfer-gemm: waiting for another process to compile %s", library.stem)
             fcntl.flock(lock, fcntl.LOCK_EX)
         if is_published(library):
             return
         if library.exists():
-            _log.warning("flashinfer: %s is damaged and will be compiled again", library)
+            _log.warning("flashinfer-gemm: %s is damaged and will be compiled again", library)
         # A killed builder's compilers may still be writing, so its folder is never used again.
         for abandoned in entry.glob("build-*"):
             shutil.rmtree(abandoned, ignore_errors=True)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from flashinfer import env
+from flashinfer_gemm import env
 
 _MIB = 1 << 20
 

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuda_rules import arch
+from flashinfer_gemm import arch
 
 _PACKAGE = Path(__file__).parent.parent
 

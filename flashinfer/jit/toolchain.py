@@ -9,9 +9,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuda_rules import arch
-from flashinfer import env
-from flashinfer.jit.errors import JITError
+from flashinfer_gemm import arch, env
+from flashinfer_gemm.jit.errors import JITError
 
 _INSTALL = "pip install 'flashinfer-gemm[jit]'"
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from flashinfer.tllm_enums import SfLayout
+from flashinfer_gemm.tllm_enums import SfLayout
 
 # Upstream's backends give the same layouts, so one set of kernels stands for all of them.
 BACKENDS = ("auto", "cuda", "cute-dsl")

@@ -4,11 +4,10 @@ import warnings
 
 import torch
 
-from cuda_rules import arch
-from flashinfer import env
-from flashinfer.quantization.options import HARDWARE_E2M1, MXFP4
-from flashinfer.runtime import ModuleFunction, gpu_of
-from flashinfer.tllm_enums import SfLayout
+from flashinfer_gemm import arch, env
+from flashinfer_gemm.quantization.options import HARDWARE_E2M1, MXFP4
+from flashinfer_gemm.runtime import ModuleFunction, gpu_of
+from flashinfer_gemm.tllm_enums import SfLayout
 
 _FIRST_GPU = arch.Gpu(10, 0)
 
@@ -30,7 +29,7 @@ class HardwareConversion(dict[int, bool]):
         if not self[device]:
             warnings.warn(
                 f"the hardware's FP4 conversion is set aside on cuda:{device}, since it differs "
-                "from the software's. Please report this, with `flashinfer show-config`",
+                "from the software's. Please report this, with `flashinfer-gemm show-config`",
                 RuntimeWarning,
                 stacklevel=2,
             )

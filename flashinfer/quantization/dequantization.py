@@ -2,9 +2,9 @@
 
 import torch
 
-from flashinfer.quantization.arguments import check_layout, check_tensor, layout_from_flags
-from flashinfer.quantization.layouts import linear_scales, padded_scale_shape
-from flashinfer.tllm_enums import SfLayout
+from flashinfer_gemm.quantization.arguments import check_layout, check_tensor, layout_from_flags
+from flashinfer_gemm.quantization.layouts import linear_scales, padded_scale_shape
+from flashinfer_gemm.tllm_enums import SfLayout
 
 E2M1_MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 _E2M1 = (*E2M1_MAGNITUDES, *(-magnitude for magnitude in E2M1_MAGNITUDES))

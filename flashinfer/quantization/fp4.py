@@ -5,14 +5,14 @@ Every row is quantized on its own, so ``batch_invariant`` holds whether or not i
 
 from torch import Tensor
 
-from flashinfer.quantization.arguments import (
+from flashinfer_gemm.quantization.arguments import (
     BACKENDS,
     check_layout,
     layout_from_flags,
     unknown_backend,
 )
-from flashinfer.quantization.launch import quantize
-from flashinfer.quantization.options import (
+from flashinfer_gemm.quantization.launch import quantize
+from flashinfer_gemm.quantization.options import (
     INVERTED,
     MXFP4,
     NAMED_A,
@@ -21,7 +21,7 @@ from flashinfer.quantization.options import (
     SHUFFLED,
     pdl_option,
 )
-from flashinfer.tllm_enums import SfLayout
+from flashinfer_gemm.tllm_enums import SfLayout
 
 
 def _refuse(name: str) -> NotImplementedError:

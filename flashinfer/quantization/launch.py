@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from flashinfer.quantization.arguments import check_tensor
-from flashinfer.quantization.conversion import HardwareConversion
-from flashinfer.quantization.options import (
+from flashinfer_gemm.quantization.arguments import check_tensor
+from flashinfer_gemm.quantization.conversion import HardwareConversion
+from flashinfer_gemm.quantization.options import (
     FORMAT_MASK,
     HARDWARE_E2M1,
     MXFP4,
@@ -20,8 +20,8 @@ from flashinfer.quantization.options import (
     argument_names,
     describe_results,
 )
-from flashinfer.runtime import ModuleFunction, custom_op
-from flashinfer.runtime.torch_internals import (
+from flashinfer_gemm.runtime import ModuleFunction, custom_op
+from flashinfer_gemm.runtime.torch_internals import (
     Allocator,
     allocator,
     count_dispatch_modes,

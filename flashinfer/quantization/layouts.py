@@ -2,10 +2,10 @@
 
 import torch
 
-from flashinfer.quantization.arguments import check_tensor
-from flashinfer.runtime import ModuleFunction, custom_op
-from flashinfer.tllm_enums import SfLayout
-from flashinfer.utils import round_up
+from flashinfer_gemm.quantization.arguments import check_tensor
+from flashinfer_gemm.runtime import ModuleFunction, custom_op
+from flashinfer_gemm.tllm_enums import SfLayout
+from flashinfer_gemm.utils import round_up
 
 _128X4, _8X4, _LINEAR = map(int, SfLayout)  # Plain integers are cheaper to look up and to trace.
 _SCALE_TYPES = (torch.uint8, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e8m0fnu)

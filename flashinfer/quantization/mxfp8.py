@@ -3,17 +3,17 @@
 import torch
 from torch import Tensor
 
-from flashinfer.quantization.arguments import (
+from flashinfer_gemm.quantization.arguments import (
     BACKENDS,
     check_layout,
     layout_from_flags,
     matrix_shape,
     unknown_backend,
 )
-from flashinfer.quantization.launch import quantize
-from flashinfer.quantization.layouts import block_scale_interleave
-from flashinfer.quantization.options import ALIGNMENT_SHIFT, MXFP8, pdl_option
-from flashinfer.tllm_enums import SfLayout
+from flashinfer_gemm.quantization.launch import quantize
+from flashinfer_gemm.quantization.layouts import block_scale_interleave
+from flashinfer_gemm.quantization.options import ALIGNMENT_SHIFT, MXFP8, pdl_option
+from flashinfer_gemm.tllm_enums import SfLayout
 
 
 def scale_mx_blocks(x: Tensor, largest: float) -> tuple[Tensor, Tensor]:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import torch
 
-from flashinfer.quantization.arguments import matrix_shape
-from flashinfer.quantization.layouts import padded_scale_shape
-from flashinfer.utils import round_up
+from flashinfer_gemm.quantization.arguments import matrix_shape
+from flashinfer_gemm.quantization.layouts import padded_scale_shape
+from flashinfer_gemm.utils import round_up
 
 # The options are a plain int, since it is built and hashed on every call: an `SfLayout`...
 LAYOUT_MASK = 3

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from flashinfer.quantization.dequantization import E2M1_MAGNITUDES
-from flashinfer.quantization.fp4 import mxfp4_quantize, nvfp4_quantize
-from flashinfer.quantization.layouts import block_scale_interleave
-from flashinfer.quantization.mxfp8 import mxfp8_quantize, scale_mx_blocks
+from flashinfer_gemm.quantization.dequantization import E2M1_MAGNITUDES
+from flashinfer_gemm.quantization.fp4 import mxfp4_quantize, nvfp4_quantize
+from flashinfer_gemm.quantization.layouts import block_scale_interleave
+from flashinfer_gemm.quantization.mxfp8 import mxfp8_quantize, scale_mx_blocks
 
 Results = tuple[torch.Tensor, ...]
 

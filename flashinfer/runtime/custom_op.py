@@ -7,15 +7,15 @@ from typing import Any, TypeVar, cast
 import torch
 from torch.compiler import is_compiling
 
-from flashinfer.runtime.torch_internals import count_dispatch_modes
+from flashinfer_gemm.runtime.torch_internals import count_dispatch_modes
 
 Launch = TypeVar("Launch", bound=Callable[..., None])
 
-_LIBRARY = torch.library.Library("flashinfer", "FRAGMENT")
+_LIBRARY = torch.library.Library("flashinfer_gemm", "FRAGMENT")
 
 
 def custom_op(name: str, *, mutates: tuple[str, ...]) -> Callable[[Launch], Launch]:
-    """Registers a function as the operator ``flashinfer::<name>``.
+    """Registers a function as the operator ``flashinfer_gemm::<name>``.
 
     The function writes into the tensors named by ``mutates``, returns nothing, and takes positional
     arguments whose annotations give its schema. Its caller allocates the outputs, so a tracer
@@ -28,7 +28,7 @@ def custom_op(name: str, *, mutates: tuple[str, ...]) -> Callable[[Launch], Laun
         _LIBRARY.define(name + schema, tags=(torch.Tag.needs_exact_strides,))
         _LIBRARY.impl(name, launch, "CompositeExplicitAutograd")
         _LIBRARY.impl(name, lambda *args: None, "Meta")
-        operator = getattr(torch.ops.flashinfer, name).default
+        operator = getattr(torch.ops.flashinfer_gemm, name).default
 
         @functools.wraps(launch)
         def call(*args: Any) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from cuda_rules import arch
-from flashinfer.runtime.loader import default_loader
+from flashinfer_gemm import arch
+from flashinfer_gemm.runtime.loader import default_loader
 
 
 @functools.cache

@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from cuda_rules import arch
-from flashinfer import env
-from flashinfer.images import loaded_image
-from flashinfer.jit import JITError, MissingJITCacheError, spec
-from flashinfer.jit.build import Build
-from flashinfer.jit.toolchain import Toolchain, find_toolchain
-from flashinfer.runtime.providers import Installed, Library, find_installed
-from flashinfer.version import __version__
+from flashinfer_gemm import arch, env
+from flashinfer_gemm.images import loaded_image
+from flashinfer_gemm.jit import JITError, MissingJITCacheError, spec
+from flashinfer_gemm.jit.build import Build
+from flashinfer_gemm.jit.toolchain import Toolchain, find_toolchain
+from flashinfer_gemm.runtime.providers import Installed, Library, find_installed
+from flashinfer_gemm.version import __version__
 
 if TYPE_CHECKING:
     import tvm_ffi

@@ -7,10 +7,9 @@ from typing import Any
 
 import torch
 
-from cuda_rules import arch
-from flashinfer import env
-from flashinfer.jit.cache import sha256
-from flashinfer.version import __version__
+from flashinfer_gemm import arch, env
+from flashinfer_gemm.jit.cache import sha256
+from flashinfer_gemm.version import __version__
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from flashinfer import autotune
-from flashinfer.gemm import tuning, tuning_cache
-from flashinfer.gemm.tuning_cache import Target
+from flashinfer_gemm import autotune
+from flashinfer_gemm.gemm import tuning, tuning_cache
+from flashinfer_gemm.gemm.tuning_cache import Target
 from tests.flashinfer.gemm import described
 from tests.flashinfer.gemm.described import multiply
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from cuda_rules.arch import Gpu
-from flashinfer import cli, env
-from flashinfer.jit import spec
-from flashinfer.runtime import default_loader
+from flashinfer_gemm import cli, env
+from flashinfer_gemm.arch import Gpu
+from flashinfer_gemm.jit import spec
+from flashinfer_gemm.runtime import default_loader
 from tests.installation import install_providers, install_toolkit, isolate, provider
 
 

@@ -4,9 +4,9 @@ import gc
 import subprocess
 import sys
 
-from flashinfer.gemm.modules import MODULES
-from flashinfer.jit import spec
-from flashinfer.runtime import ModuleFunction
+from flashinfer_gemm.gemm.modules import MODULES
+from flashinfer_gemm.jit import spec
+from flashinfer_gemm.runtime import ModuleFunction
 from tests.installation import child_environment
 
 PROGRAM = """
@@ -22,7 +22,7 @@ def audit(event, arguments):
 
 torch.cuda._lazy_init = torch.cuda.is_available = torch.cuda.device_count = refuse
 sys.addaudithook(audit)
-import flashinfer
+import flashinfer_gemm
 assert "torch._dynamo" not in sys.modules, "the import pays for torch.compile"
 """
 

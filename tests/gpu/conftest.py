@@ -22,6 +22,6 @@ def poisoned_outputs():
         return lambda: torch.empty(shape, dtype=dtype, device="cuda")
 
     torch.use_deterministic_algorithms(True)
-    with mock.patch.multiple("flashinfer.quantization.launch", allocator=allocator, _plans={}):
+    with mock.patch.multiple("flashinfer_gemm.quantization.launch", allocator=allocator, _plans={}):
         yield
     torch.use_deterministic_algorithms(False)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-import flashinfer
-from flashinfer.gemm import force_tactic, gemm_fp8_nt_groupwise, record_tactics
+import flashinfer_gemm
+from flashinfer_gemm.gemm import force_tactic, gemm_fp8_nt_groupwise, record_tactics
 from tests import reference
 from tests.reference import LAYOUT_8X4, LAYOUT_128X4
 
@@ -29,7 +29,7 @@ class Case:
 
     def name_of(self, argument):
         """Spells `a`, `b` or `out_dtype` as this operator does."""
-        if self.function is flashinfer.bmm_fp8:
+        if self.function is flashinfer_gemm.bmm_fp8:
             return {"a": "A", "b": "B", "out_dtype": "dtype"}[argument]
         return argument
 
@@ -96,16 +96,16 @@ def block_scaled(rng, kind, rows, k):
 
 def mm_fp8(rng, m, n, k, backend, types=(E4M3, E4M3)):
     a, w = fp8(rng, (m, k), types[0]), fp8(rng, (n, k), types[1])
-    b = flashinfer.prepare_low_latency_gemm_weights(w, {}) if "trtllm" in backend else w
+    b = flashinfer_gemm.prepare_low_latency_gemm_weights(w, {}) if "trtllm" in backend else w
     arguments = {"a": a, "b": b, "alpha": scalar(0.375), "backend": backend}
-    return Case(flashinfer.mm_fp8, arguments, 0.375 * a.double() @ w.double().T)
+    return Case(flashinfer_gemm.mm_fp8, arguments, 0.375 * a.double() @ w.double().T)
 
 
 def bmm_fp8(rng, m, n, k, types=(E4M3, E4M3), batch=3):
     a, w = fp8(rng, (batch, m, k), types[0]), fp8(rng, (batch, n, k), types[1])
     arguments = {"A": a, "B": w.mT, "A_scale": scalar(0.75), "B_scale": scalar([2.5])}
     arguments["dtype"] = torch.bfloat16
-    return Case(flashinfer.bmm_fp8, arguments, 0.75 * 2.5 * a.double() @ w.double().mT)
+    return Case(flashinfer_gemm.bmm_fp8, arguments, 0.75 * 2.5 * a.double() @ w.double().mT)
 
 
 def groupwise(rng, m, n, k, mode, granularity=(1, 128, 128), types=(E4M3, E4M3)):
@@ -141,7 +141,7 @@ def mm_scaled(rng, m, n, k, kind, trtllm=False, per_token=False, padding=0xFF):
     if kind == "mxfp8":
         arguments |= {"a": a.view(E4M3), "b": w.view(E4M3).T}
         arguments |= {"a_descale": a_descale, "b_descale": w_descale}
-        return Case(flashinfer.mm_mxfp8, arguments, expected)
+        return Case(flashinfer_gemm.mm_mxfp8, arguments, expected)
 
     columns = -(-w_scales.shape[1] // 4) * 4
     alpha = gpu(rng.uniform(0.25, 0.75, m if per_token else 1).astype(np.float32))
@@ -150,7 +150,7 @@ def mm_scaled(rng, m, n, k, kind, trtllm=False, per_token=False, padding=0xFF):
     arguments["b_descale"] = w_descale.reshape(len(w_descale) // columns, columns).T
     if kind == "mxfp4":
         arguments |= {"use_nvfp4": False, "block_size": 32}
-    return Case(flashinfer.mm_fp4, arguments, alpha.double()[:, None] * expected)
+    return Case(flashinfer_gemm.mm_fp4, arguments, alpha.double()[:, None] * expected)
 
 
 def mm_bf16_fp4(rng, m, n, k, backend="cute-dsl", padding=0xFF):
@@ -158,9 +158,9 @@ def mm_bf16_fp4(rng, m, n, k, backend="cute-dsl", padding=0xFF):
     w, scales, exact_w = block_scaled(rng, "nvfp4", n, k)
     weights = gpu(w), gpu(reference.lay_out(scales, LAYOUT_128X4, padding)), scalar([0.375])
     if backend != "cute-dsl-native":
-        weights = flashinfer.prepare_bf16_fp4_weights(*weights, backend=backend)
+        weights = flashinfer_gemm.prepare_bf16_fp4_weights(*weights, backend=backend)
     arguments = dict(zip(("b", "b_descale", "alpha"), weights, strict=True), a=a, backend=backend)
-    return Case(flashinfer.mm_bf16_fp4, arguments, 0.375 * a.double() @ exact_w.T)
+    return Case(flashinfer_gemm.mm_bf16_fp4, arguments, 0.375 * a.double() @ exact_w.T)
 
 
 def _variant(build, n_multiple, k_multiple, **options):

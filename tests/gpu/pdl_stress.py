@@ -9,8 +9,8 @@ import sys
 
 import torch
 
-import flashinfer
-from flashinfer.gemm import disable_pdl
+import flashinfer_gemm
+from flashinfer_gemm.gemm import disable_pdl
 
 WIDTH, RESULT_WIDTH = 4096, 128
 ROWS_OF_EACH_STREAM = (4, 16, 80)
@@ -22,20 +22,22 @@ class Chain:
         self.generator = torch.Generator().manual_seed(0)
         self.scale, self.alpha = torch.tensor([64.0]).cuda(), torch.tensor([2.0**-18]).cuda()
         wide, narrow = self.random(WIDTH), self.random(RESULT_WIDTH)
-        self.first = flashinfer.nvfp4_quantize(wide, self.scale)
-        self.second = flashinfer.prepare_bf16_fp4_weights(*self.first, self.alpha, backend="cudnn")
-        self.third = flashinfer.mxfp8_quantize(narrow)
+        self.first = flashinfer_gemm.nvfp4_quantize(wide, self.scale)
+        self.second = flashinfer_gemm.prepare_bf16_fp4_weights(
+            *self.first, self.alpha, backend="cudnn"
+        )
+        self.third = flashinfer_gemm.mxfp8_quantize(narrow)
 
     def random(self, *rows):
         return torch.randn(*rows, WIDTH, generator=self.generator).bfloat16().cuda()
 
     def run(self, x, out, pdl):
         """The allocator hands each round the buffers of the last, which hold other values."""
-        values, scales = flashinfer.nvfp4_quantize(x, self.scale, enable_pdl=pdl)
-        x = flashinfer.mm_fp4(values, self.first[0].T, scales, self.first[1].T, self.alpha)
-        x = flashinfer.mm_bf16_fp4(x, *self.second, backend="cudnn")
-        values, scales = flashinfer.mxfp8_quantize(x, enable_pdl=pdl)
-        flashinfer.mm_mxfp8(values, self.third[0].T, scales, self.third[1], out)
+        values, scales = flashinfer_gemm.nvfp4_quantize(x, self.scale, enable_pdl=pdl)
+        x = flashinfer_gemm.mm_fp4(values, self.first[0].T, scales, self.first[1].T, self.alpha)
+        x = flashinfer_gemm.mm_bf16_fp4(x, *self.second, backend="cudnn")
+        values, scales = flashinfer_gemm.mxfp8_quantize(x, enable_pdl=pdl)
+        flashinfer_gemm.mm_mxfp8(values, self.third[0].T, scales, self.third[1], out)
 
 
 def differing_rounds(rounds=1000):
@@ -54,7 +56,7 @@ def differing_rounds(rounds=1000):
                     with torch.cuda.stream(stream):
                         # Kernels overlap only while the host is ahead of the GPU.
                         for _ in range(8):
-                            flashinfer.mm_bf16_fp4(ballast, *chain.second, backend="cudnn")
+                            flashinfer_gemm.mm_bf16_fp4(ballast, *chain.second, backend="cudnn")
                         for index in range(start, min(start + 50, count)):
                             chain.run(x[index % INPUTS], out[index], pdl)
         torch.cuda.synchronize()

@@ -8,12 +8,12 @@ import sys
 import pytest
 import torch
 
-from flashinfer.gemm import dispatch, modules, tactics
-from flashinfer.jit import JITError, spec
-from flashinfer.jit.build import Build
-from flashinfer.jit.toolchain import find_toolchain
-from flashinfer.runtime import Choice, Loader, gpu_of
-from flashinfer.runtime.providers import Installed
+from flashinfer_gemm.gemm import dispatch, modules, tactics
+from flashinfer_gemm.jit import JITError, spec
+from flashinfer_gemm.jit.build import Build
+from flashinfer_gemm.jit.toolchain import find_toolchain
+from flashinfer_gemm.runtime import Choice, Loader, gpu_of
+from flashinfer_gemm.runtime.providers import Installed
 from tests.gpu.pdl_stress import differing_rounds
 from tests.installation import child_environment
 

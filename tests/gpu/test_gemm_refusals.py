@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-import flashinfer
+import flashinfer_gemm
 from tests.gpu.gemm_cases import MAIN_VARIANTS, make
 
 
@@ -117,6 +117,6 @@ def test_a_bias_that_does_not_match_the_output():
 def test_weights_that_cannot_be_packed():
     b, scales = (torch.zeros(n, 32, dtype=torch.uint8, device="cuda") for n in (24, 16))
     with pytest.raises(ValueError, match="b must have N and K that are multiples of 16"):
-        flashinfer.prepare_bf16_fp4_weights(b, scales, backend="cudnn")
+        flashinfer_gemm.prepare_bf16_fp4_weights(b, scales, backend="cudnn")
     with pytest.raises(ValueError, match="b_descale must hold 128 x 4 scales"):
-        flashinfer.prepare_bf16_fp4_weights(b[:16], scales[:8], backend="cudnn")
+        flashinfer_gemm.prepare_bf16_fp4_weights(b[:16], scales[:8], backend="cudnn")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-import flashinfer
-from flashinfer.gemm import force_tactic
+import flashinfer_gemm
+from flashinfer_gemm.gemm import force_tactic
 from tests import reference
 from tests.gpu.gemm_cases import E4M3, MAIN_VARIANTS, VARIANTS, gpu, make, scalar
 
@@ -196,18 +196,22 @@ def test_batch_invariant_rows_do_not_depend_on_the_batch(variant):
 
 def quantized_product(kind, x, w):
     if kind == "mxfp8":
-        (a, a_scales), (b, b_scales) = map(flashinfer.mxfp8_quantize, (x, w))
-        return flashinfer.mm_mxfp8(a, b.T, a_scales, b_scales)
+        (a, a_scales), (b, b_scales) = map(flashinfer_gemm.mxfp8_quantize, (x, w))
+        return flashinfer_gemm.mm_mxfp8(a, b.T, a_scales, b_scales)
     if kind == "mxfp4":
-        (a, a_scales), (b, b_scales) = map(flashinfer.mxfp4_quantize, (x, w))
-        return flashinfer.mm_fp4(a, b.T, a_scales, b_scales.T, block_size=32, use_nvfp4=False)
+        (a, a_scales), (b, b_scales) = map(flashinfer_gemm.mxfp4_quantize, (x, w))
+        return flashinfer_gemm.mm_fp4(a, b.T, a_scales, b_scales.T, block_size=32, use_nvfp4=False)
     x_scale, w_scale = (448 * 6 / each.float().abs().max() for each in (x, w))
-    a, a_scales = flashinfer.nvfp4_quantize(x, x_scale)
-    b, b_scales = flashinfer.nvfp4_quantize(w, w_scale, do_shuffle=kind == "trtllm")
+    a, a_scales = flashinfer_gemm.nvfp4_quantize(x, x_scale)
+    b, b_scales = flashinfer_gemm.nvfp4_quantize(w, w_scale, do_shuffle=kind == "trtllm")
     if kind == "bf16_fp4":
-        weights = flashinfer.prepare_bf16_fp4_weights(b, b_scales, 1 / w_scale, backend="cudnn")
-        return flashinfer.mm_bf16_fp4(x, *weights, backend="cudnn")
-    return flashinfer.mm_fp4(a, b.T, a_scales, b_scales.T, 1 / (x_scale * w_scale), backend=kind)
+        weights = flashinfer_gemm.prepare_bf16_fp4_weights(
+            b, b_scales, 1 / w_scale, backend="cudnn"
+        )
+        return flashinfer_gemm.mm_bf16_fp4(x, *weights, backend="cudnn")
+    return flashinfer_gemm.mm_fp4(
+        a, b.T, a_scales, b_scales.T, 1 / (x_scale * w_scale), backend=kind
+    )
 
 
 @pytest.mark.parametrize(
@@ -238,8 +242,8 @@ def test_more_than_2_to_the_31_elements(m, n, k):
     )
     a, w = a.view(E4M3), w.view(E4M3)
     expected = a[-40:].double() @ w[-40:].double().T / 64
-    prepared = flashinfer.prepare_low_latency_gemm_weights(w, {})
+    prepared = flashinfer_gemm.prepare_low_latency_gemm_weights(w, {})
     for b in (w, prepared):
-        out = flashinfer.mm_fp8(a, b, scalar(1 / 64), backend="auto")
+        out = flashinfer_gemm.mm_fp8(a, b, scalar(1 / 64), backend="auto")
         assert reference.relative_error(out[-40:, -40:], expected) < 4e-3
         del out

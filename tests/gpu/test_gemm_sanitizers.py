@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from flashinfer.gemm import force_tactic
+from flashinfer_gemm.gemm import force_tactic
 from tests.gpu.gemm_cases import make
 from tests.installation import child_environment
 

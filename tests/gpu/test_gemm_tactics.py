@@ -7,8 +7,8 @@ import warnings
 import pytest
 import torch
 
-from flashinfer import autotune
-from flashinfer.gemm import (
+from flashinfer_gemm import autotune
+from flashinfer_gemm.gemm import (
     dispatch,
     force_tactic,
     modules,
@@ -17,7 +17,7 @@ from flashinfer.gemm import (
     tactics,
     tuning,
 )
-from flashinfer.gemm.call import Call
+from flashinfer_gemm.gemm.call import Call
 from tests.gpu.gemm_cases import MAIN_VARIANTS, make
 
 

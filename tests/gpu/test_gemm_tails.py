@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from flashinfer.gemm import force_tactic, record_tactics
+from flashinfer_gemm.gemm import force_tactic, record_tactics
 from tests.gpu.gemm_cases import make
 
 # These formats need a workspace for nothing else. Some shapes have fewer tiles than an H100 has

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-import flashinfer
+import flashinfer_gemm
 from tests import reference
 
 pytestmark = pytest.mark.usefixtures("poisoned_outputs")
@@ -30,7 +30,7 @@ def laid_out(matrices):
 )
 def test_interleave(batch, rows, cols, dtype, offset):
     scales = random_scales(offset + batch * rows * cols).to(dtype)[offset:].view(batch, rows, cols)
-    actual = flashinfer.block_scale_interleave(scales)
+    actual = flashinfer_gemm.block_scale_interleave(scales)
     assert actual.dtype == dtype
     expected = laid_out(reference.as_float32(scales))
     np.testing.assert_array_equal(reference.as_float32(actual), expected)
@@ -39,15 +39,15 @@ def test_interleave(batch, rows, cols, dtype, offset):
 @pytest.mark.parametrize(("rows", "epilogue_tile_m"), [(160, 128), (256, 128), (144, 64)])
 def test_shuffle_of_a_view(rows, epilogue_tile_m):
     scales = random_scales(37, rows).view(torch.float8_e4m3fn).T
-    actual = flashinfer.shuffle_matrix_sf_a(scales, epilogue_tile_m)
-    shuffled = flashinfer.shuffle_matrix_a(scales.cpu(), epilogue_tile_m)
+    actual = flashinfer_gemm.shuffle_matrix_sf_a(scales, epilogue_tile_m)
+    shuffled = flashinfer_gemm.shuffle_matrix_a(scales.cpu(), epilogue_tile_m)
     assert actual.dtype == scales.dtype
     expected = laid_out([reference.as_bytes(shuffled)])
     np.testing.assert_array_equal(reference.as_bytes(actual), expected)
 
 
 def test_compiles_as_one_graph_with_dynamic_rows():
-    compiled = torch.compile(flashinfer.block_scale_interleave, fullgraph=True, dynamic=True)
+    compiled = torch.compile(flashinfer_gemm.block_scale_interleave, fullgraph=True, dynamic=True)
     for rows in (70, 300):
         scales = random_scales(rows, 12)
         np.testing.assert_array_equal(compiled(scales).cpu(), laid_out([scales.cpu().numpy()]))

@@ -6,8 +6,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import flashinfer
-from flashinfer import SfLayout
+import flashinfer_gemm
+from flashinfer_gemm import SfLayout
 from tests import reference
 
 HALVES = [torch.float16, torch.bfloat16]
@@ -27,10 +27,10 @@ def random_matrix(rows, cols, dtype=torch.bfloat16, seed=0):
 
 def quantize(name, x, layout=SfLayout.layout_128x4, global_scale=40.3):
     if name == "nvfp4":
-        return flashinfer.nvfp4_quantize(x, torch.tensor([global_scale]).cuda(), layout)
+        return flashinfer_gemm.nvfp4_quantize(x, torch.tensor([global_scale]).cuda(), layout)
     if name == "mxfp4":
-        return flashinfer.mxfp4_quantize(x, sfLayout=layout)
-    return flashinfer.mxfp8_quantize(x, sf_swizzle_layout=layout)
+        return flashinfer_gemm.mxfp4_quantize(x, sfLayout=layout)
+    return flashinfer_gemm.mxfp8_quantize(x, sf_swizzle_layout=layout)
 
 
 def expect(name, x, global_scale=40.3):
@@ -85,7 +85,7 @@ def test_e4m3_input(name):
 def test_fp4_quantize_flags_and_shapes(layout, block):
     x = random_matrix(15, 96).reshape(3, 5, 96)
     swizzled, small = layout != SfLayout.layout_linear, layout == SfLayout.layout_8x4
-    result = flashinfer.fp4_quantize(
+    result = flashinfer_gemm.fp4_quantize(
         x, torch.tensor(40.3).cuda(), block, block == 32, swizzled, small
     )
     assert result[0].shape == (3, 5, 48)
@@ -97,10 +97,10 @@ def test_fp4_quantize_flags_and_shapes(layout, block):
 def test_global_scale_per_row_inverted_or_a_number():
     x = random_matrix(70, 64)
     g = torch.linspace(0.5, 90, len(x))
-    assert_same(flashinfer.fp4_quantize(x, g.cuda()), expect("nvfp4", x, g.numpy()))
-    inverted = flashinfer.fp4_quantize(x, g.cuda(), is_global_scale_inversed=True)
+    assert_same(flashinfer_gemm.fp4_quantize(x, g.cuda()), expect("nvfp4", x, g.numpy()))
+    inverted = flashinfer_gemm.fp4_quantize(x, g.cuda(), is_global_scale_inversed=True)
     assert_same(inverted, expect("nvfp4", x, 1 / g.numpy()))
-    assert_same(flashinfer.fp4_quantize(x, 40.3), expect("nvfp4", x))
+    assert_same(flashinfer_gemm.fp4_quantize(x, 40.3), expect("nvfp4", x))
 
 
 def test_transformer_engine_rounding(monkeypatch):
@@ -108,9 +108,9 @@ def test_transformer_engine_rounding(monkeypatch):
     expected = reference.quantize_nvfp4(reference.as_float32(x), 0.7, transformer_engine=True)
     assert (expected[0] != expect("nvfp4", x, 0.7)[0]).any()
     monkeypatch.setenv("FLASHINFER_DISABLE_FP4_QUANT_FAST_MATH", "1")
-    assert_same(flashinfer.fp4_quantize(x, 0.7), expected)
+    assert_same(flashinfer_gemm.fp4_quantize(x, 0.7), expected)
 
-    *result, tokens = flashinfer.nvfp4_quantize(x, PER_TOKEN, per_token_activation=True)
+    *result, tokens = flashinfer_gemm.nvfp4_quantize(x, PER_TOKEN, per_token_activation=True)
     g = 1 / np.float32(PER_TOKEN) / np.abs(reference.as_float32(x)).max(1)
     assert_same(result, reference.quantize_nvfp4(reference.as_float32(x), g, True))
     np.testing.assert_array_equal(tokens.cpu(), 1 / g)
@@ -118,11 +118,11 @@ def test_transformer_engine_rounding(monkeypatch):
 
 def test_shuffle():
     x = random_matrix(256, 80)
-    result = flashinfer.nvfp4_quantize(x, 40.3, do_shuffle=True)
+    result = flashinfer_gemm.nvfp4_quantize(x, 40.3, do_shuffle=True)
     assert_same(result, [reference.shuffle_rows(each) for each in expect("nvfp4", x)])
     values, scales = quantize("nvfp4", x, SfLayout.layout_linear)
-    assert torch.equal(result[0], flashinfer.shuffle_matrix_a(values, 128))
-    assert torch.equal(result[1].flatten(), flashinfer.shuffle_matrix_sf_a(scales, 128))
+    assert torch.equal(result[0], flashinfer_gemm.shuffle_matrix_a(values, 128))
+    assert torch.equal(result[1].flatten(), flashinfer_gemm.shuffle_matrix_sf_a(scales, 128))
 
 
 @pytest.mark.parametrize("layout", SfLayout)
@@ -133,7 +133,7 @@ def test_per_token(layout, dtype, shape):
     x[0, -1] = 300
     x[1] = 0
     inverse_range = torch.tensor([PER_TOKEN]).cuda()
-    result = flashinfer.nvfp4_quantize(x, inverse_range, layout, per_token_activation=True)
+    result = flashinfer_gemm.nvfp4_quantize(x, inverse_range, layout, per_token_activation=True)
     expected = reference.quantize_nvfp4_per_token(reference.as_float32(x), PER_TOKEN)
     assert_same(result, expected, layout)
     np.testing.assert_array_equal(result[2].cpu(), expected[2])
@@ -142,7 +142,7 @@ def test_per_token(layout, dtype, shape):
 @pytest.mark.parametrize("layout", SfLayout)
 def test_mxfp8_alignment_pads_with_zeros(layout):
     x = random_matrix(33, 160)
-    result = flashinfer.mxfp8_quantize(x, alignment=128, sf_swizzle_layout=layout)
+    result = flashinfer_gemm.mxfp8_quantize(x, alignment=128, sf_swizzle_layout=layout)
     assert (result[0].shape, result[0].dtype, result[1].ndim) == ((33, 256), torch.float8_e4m3fn, 1)
     assert_same(result, expect("mxfp8", torch.nn.functional.pad(x, (0, 96))), layout)
 
@@ -150,11 +150,14 @@ def test_mxfp8_alignment_pads_with_zeros(layout):
 def test_round_trips_keep_the_overall_scale():
     x = torch.randn(64, 1024, generator=torch.Generator().manual_seed(0)).bfloat16().cuda() * 37
     g = 448 * 6 / x.float().abs().max()
-    dequantize = flashinfer.e2m1_and_ufp8sf_scale_to_float
+    dequantize = flashinfer_gemm.e2m1_and_ufp8sf_scale_to_float
     for restored, bound in [
-        (dequantize(*flashinfer.fp4_quantize(x, g), 1 / g), 0.10),
-        (dequantize(*flashinfer.nvfp4_quantize(x, PER_TOKEN, per_token_activation=True)), 0.10),
-        (flashinfer.mxfp4_dequantize(*flashinfer.mxfp4_quantize(x)), 0.12),
+        (dequantize(*flashinfer_gemm.fp4_quantize(x, g), 1 / g), 0.10),
+        (
+            dequantize(*flashinfer_gemm.nvfp4_quantize(x, PER_TOKEN, per_token_activation=True)),
+            0.10,
+        ),
+        (flashinfer_gemm.mxfp4_dequantize(*flashinfer_gemm.mxfp4_quantize(x)), 0.12),
     ]:
         assert restored.is_cpu
         assert reference.relative_error(restored, x) < bound
@@ -179,7 +182,7 @@ def test_a_scale_that_rounds_to_zero_gives_signed_zeros(name):
 def test_a_non_finite_value_stays_in_its_block(name, value):
     def run(x):
         if name == "per_token":
-            result = flashinfer.nvfp4_quantize(x, PER_TOKEN, 2, per_token_activation=True)
+            result = flashinfer_gemm.nvfp4_quantize(x, PER_TOKEN, 2, per_token_activation=True)
         else:
             result = quantize(name, x, SfLayout.layout_linear)
         scales = reference.as_bytes(result[1]).reshape(-1)
@@ -226,7 +229,7 @@ def test_more_than_2_to_the_32_elements(name):
     tile = random_matrix(128, 8192)
     x = tile.repeat(4097, 1)
     if name == "per_token":
-        result = flashinfer.nvfp4_quantize(x, PER_TOKEN, per_token_activation=True)
+        result = flashinfer_gemm.nvfp4_quantize(x, PER_TOKEN, per_token_activation=True)
         expected = reference.quantize_nvfp4_per_token(reference.as_float32(tile), PER_TOKEN)
     else:
         result, expected = quantize(name, x), expect(name, tile)

@@ -3,11 +3,10 @@
 import pytest
 import torch
 
-from cuda_rules import arch
-from flashinfer import mxfp4_quantize
-from flashinfer.quantization import conversion, launch
-from flashinfer.quantization.options import HARDWARE_E2M1
-from flashinfer.runtime import ModuleFunction
+from flashinfer_gemm import arch, mxfp4_quantize
+from flashinfer_gemm.quantization import conversion, launch
+from flashinfer_gemm.quantization.options import HARDWARE_E2M1
+from flashinfer_gemm.runtime import ModuleFunction
 
 BIND = ModuleFunction("fp4_quantization", "bind")
 

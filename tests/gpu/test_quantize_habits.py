@@ -6,14 +6,18 @@ import numpy as np
 import pytest
 import torch
 
-import flashinfer
+import flashinfer_gemm
 
 QUANTIZERS = {
-    "nvfp4": lambda x, g: flashinfer.fp4_quantize(x, g),
-    "shuffled": lambda x, g: flashinfer.nvfp4_quantize(x, g, do_shuffle=True),
-    "per_token": lambda x, g: flashinfer.nvfp4_quantize(x, 1 / 2688, per_token_activation=True),
-    "mxfp4": lambda x, g: flashinfer.mxfp4_quantize(x, sfLayout=flashinfer.SfLayout.layout_8x4),
-    "mxfp8": lambda x, g: flashinfer.mxfp8_quantize(x),
+    "nvfp4": lambda x, g: flashinfer_gemm.fp4_quantize(x, g),
+    "shuffled": lambda x, g: flashinfer_gemm.nvfp4_quantize(x, g, do_shuffle=True),
+    "per_token": lambda x, g: flashinfer_gemm.nvfp4_quantize(
+        x, 1 / 2688, per_token_activation=True
+    ),
+    "mxfp4": lambda x, g: flashinfer_gemm.mxfp4_quantize(
+        x, sfLayout=flashinfer_gemm.SfLayout.layout_8x4
+    ),
+    "mxfp8": lambda x, g: flashinfer_gemm.mxfp8_quantize(x),
 }
 each_quantizer = pytest.mark.parametrize("quantize", QUANTIZERS.values(), ids=QUANTIZERS)
 
@@ -89,8 +93,8 @@ def test_a_chain_of_quantizers_is_the_same_with_pdl():
         results = []
         with torch.cuda.graph(graph):
             for x in sources * 10:
-                values = flashinfer.mxfp8_quantize(x, enable_pdl=pdl)[0]
-                results += flashinfer.fp4_quantize(values, 1.0, enable_pdl=pdl)
+                values = flashinfer_gemm.mxfp8_quantize(x, enable_pdl=pdl)[0]
+                results += flashinfer_gemm.fp4_quantize(values, 1.0, enable_pdl=pdl)
                 del values
         graph.replay()
         return [result.clone() for result in results]
@@ -108,7 +112,7 @@ def test_follows_the_tensor_to_another_gpu(quantize):
         assert actual[0].device == torch.device("cuda:1")
         assert_identical(actual, quantize(*inputs(device="cuda:0")))
         with pytest.raises(ValueError, match="global_scale is on cuda:0 but input is on cuda:1"):
-            flashinfer.fp4_quantize(inputs(device="cuda:1")[0], inputs(device="cuda:0")[1])
+            flashinfer_gemm.fp4_quantize(inputs(device="cuda:1")[0], inputs(device="cuda:0")[1])
 
 
 @each_quantizer
@@ -127,17 +131,17 @@ def test_repeated_calls_give_ordinary_tensors_of_their_own(quantize):
 
 def test_a_call_like_an_earlier_one_is_still_transposed_converted_or_refused():
     x, g = inputs(rows=256)
-    values, scales = flashinfer.fp4_quantize(x, g)
-    assert_identical([each.T for each in flashinfer.fp4_quantize(x.T, g)], (values, scales))
+    values, scales = flashinfer_gemm.fp4_quantize(x, g)
+    assert_identical([each.T for each in flashinfer_gemm.fp4_quantize(x.T, g)], (values, scales))
     for number in (300, 300.0, np.float32(300)):
-        assert_identical(flashinfer.fp4_quantize(x, number), (values, scales))
+        assert_identical(flashinfer_gemm.fp4_quantize(x, number), (values, scales))
     for other, message in (
         (x.float(), "not float32"),
         (x.cpu(), "a CUDA tensor"),
         (x.repeat(1, 2)[:, ::2], "contiguous"),
     ):
         with pytest.raises(ValueError, match=f"^input must be .*{message}"):
-            flashinfer.fp4_quantize(other, g)
+            flashinfer_gemm.fp4_quantize(other, g)
 
 
 def test_cpu_tensors_are_moved_where_upstream_moves_them():
@@ -151,20 +155,35 @@ def test_cpu_tensors_are_moved_where_upstream_moves_them():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x, g: flashinfer.fp4_quantize(x.float(), g), "^input must be .*not float32"),
-        (lambda x, g: flashinfer.nvfp4_quantize(x.float(), g), "^a must be .*not float32"),
-        (lambda x, g: flashinfer.mxfp8_quantize(x.to(torch.float8_e4m3fn)), "^input must be"),
-        (lambda x, g: flashinfer.fp4_quantize(x[0], g), "^input must have at least 2 dim"),
-        (lambda x, g: flashinfer.fp4_quantize(x[:, :24], g), "^input .* multiple of 16"),
-        (lambda x, g: flashinfer.mxfp4_quantize(x[:, :48]), "^a .* multiple of 32"),
-        (lambda x, g: flashinfer.fp4_quantize(x[:, 1:33], g), "^input must start at a multiple"),
-        (lambda x, g: flashinfer.fp4_quantize(x[:, ::2], g), "^input must be contiguous"),
-        (lambda x, g: flashinfer.mxfp8_quantize(x.T), "^input must be contiguous"),
-        (lambda x, g: flashinfer.mxfp8_quantize(x.as_strided((2, 32), (36, 1))), "16 bytes apart"),
-        (lambda x, g: flashinfer.fp4_quantize(x, g.cpu()), "^global_scale is on cpu but input"),
-        (lambda x, g: flashinfer.fp4_quantize(x, g.double()), "^global_scale must be float32"),
-        (lambda x, g: flashinfer.nvfp4_quantize(x, g.repeat(3)), "^a_global_sf must have 1 elem"),
-        (lambda x, g: flashinfer.nvfp4_quantize(x[:96], g, do_shuffle=True), "^do_shuffle needs"),
+        (lambda x, g: flashinfer_gemm.fp4_quantize(x.float(), g), "^input must be .*not float32"),
+        (lambda x, g: flashinfer_gemm.nvfp4_quantize(x.float(), g), "^a must be .*not float32"),
+        (lambda x, g: flashinfer_gemm.mxfp8_quantize(x.to(torch.float8_e4m3fn)), "^input must be"),
+        (lambda x, g: flashinfer_gemm.fp4_quantize(x[0], g), "^input must have at least 2 dim"),
+        (lambda x, g: flashinfer_gemm.fp4_quantize(x[:, :24], g), "^input .* multiple of 16"),
+        (lambda x, g: flashinfer_gemm.mxfp4_quantize(x[:, :48]), "^a .* multiple of 32"),
+        (
+            lambda x, g: flashinfer_gemm.fp4_quantize(x[:, 1:33], g),
+            "^input must start at a multiple",
+        ),
+        (lambda x, g: flashinfer_gemm.fp4_quantize(x[:, ::2], g), "^input must be contiguous"),
+        (lambda x, g: flashinfer_gemm.mxfp8_quantize(x.T), "^input must be contiguous"),
+        (
+            lambda x, g: flashinfer_gemm.mxfp8_quantize(x.as_strided((2, 32), (36, 1))),
+            "16 bytes apart",
+        ),
+        (
+            lambda x, g: flashinfer_gemm.fp4_quantize(x, g.cpu()),
+            "^global_scale is on cpu but input",
+        ),
+        (lambda x, g: flashinfer_gemm.fp4_quantize(x, g.double()), "^global_scale must be float32"),
+        (
+            lambda x, g: flashinfer_gemm.nvfp4_quantize(x, g.repeat(3)),
+            "^a_global_sf must have 1 elem",
+        ),
+        (
+            lambda x, g: flashinfer_gemm.nvfp4_quantize(x[:96], g, do_shuffle=True),
+            "^do_shuffle needs",
+        ),
     ],
 )
 def test_refusals(call, message):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-import flashinfer
+import flashinfer_gemm
 from tests import reference
 
 mx = pytest.importorskip("torchao.prototype.mx_formats.mx_tensor")
@@ -20,7 +20,9 @@ def x():
 @pytest.mark.parametrize("dtype", [torch.float4_e2m1fn_x2, torch.float8_e4m3fn])
 def test_mx_formats_equal_its_round_up_mode(x, dtype):
     quantize = (
-        flashinfer.mxfp8_quantize if dtype == torch.float8_e4m3fn else flashinfer.mxfp4_quantize
+        flashinfer_gemm.mxfp8_quantize
+        if dtype == torch.float8_e4m3fn
+        else flashinfer_gemm.mxfp4_quantize
     )
     values, scales = quantize(x)
     their_scales, their_values = mx.to_mx(x, dtype, 32, mx.ScaleCalculationMode.RCEIL)
@@ -31,7 +33,7 @@ def test_mx_formats_equal_its_round_up_mode(x, dtype):
 def test_nvfp4_differs_only_at_ties(x):
     """torchao divides where the kernel multiplies by a reciprocal, so a tie can fall either way."""
     g = 448 * 6 / x.float().abs().max()
-    ours = flashinfer.fp4_quantize(x, g, is_sf_swizzled_layout=False)
+    ours = flashinfer_gemm.fp4_quantize(x, g, is_sf_swizzled_layout=False)
     theirs = nvfp4.nvfp4_quantize(x, 16, 1 / g)[::-1]
     values = [reference.decode_e2m1(reference.as_bytes(each[0])) for each in (ours, theirs)]
     scales = [reference.decode_e4m3(reference.as_bytes(each[1])) for each in (ours, theirs)]
@@ -48,5 +50,5 @@ def test_nvfp4_differs_only_at_ties(x):
 
 def test_nvfp4_flushes_a_block_whose_scale_torchao_raises_to_the_smallest_normal(x):
     tiny, one = x * 2**-16, torch.ones(()).cuda()
-    assert not flashinfer.fp4_quantize(tiny, one)[1].any()
+    assert not flashinfer_gemm.fp4_quantize(tiny, one)[1].any()
     assert (nvfp4.nvfp4_quantize(tiny, 16, one)[0].float() == 2**-6).all()

@@ -80,7 +80,7 @@ def test_package_picks_images_from_the_main_wheel(tmp_path):
 import json, os
 os.environ["FLASHINFER_DISABLE_JIT"] = "1"
 from cuda_rules.arch import Gpu
-from flashinfer.runtime import default_loader
+from flashinfer_gemm.runtime import default_loader
 gpus = [Gpu(7, 0), Gpu(8, 6), Gpu(9, 0), Gpu(12, 0), Gpu(12, 1), Gpu(13, 0)]
 choices = [default_loader().choose("fp4_quantization", gpu) for gpu in gpus]
 print(json.dumps([" ".join(map(str, c.images.values())) if c else None for c in choices]))

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import torch
 
-import flashinfer
-from cuda_rules import arch
-from flashinfer.gemm import dispatch, modules, tactics, tuning
-from flashinfer.gemm.call import Call
-from flashinfer.runtime import Loader
-from flashinfer.runtime.providers import find_installed
+import flashinfer_gemm
+from flashinfer_gemm import arch
+from flashinfer_gemm.gemm import dispatch, modules, tactics, tuning
+from flashinfer_gemm.gemm.call import Call
+from flashinfer_gemm.runtime import Loader
+from flashinfer_gemm.runtime.providers import find_installed
 from tests import installation
 
 WHEEL = {
@@ -44,7 +44,7 @@ def tensor(index, *shape, dtype=torch.float8_e4m3fn):
 
 def multiply(device=0, m=64, n=128):
     out = tensor(device, m, n, dtype=torch.bfloat16)
-    flashinfer.mm_fp8(tensor(device, m, 256), tensor(device, n, 256), out=out, backend="auto")
+    flashinfer_gemm.mm_fp8(tensor(device, m, 256), tensor(device, n, 256), out=out, backend="auto")
 
 
 class Module:

@@ -5,10 +5,10 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-import flashinfer
-from flashinfer.gemm import gemm_fp8_nt_groupwise
-from flashinfer.trtllm_low_latency_gemm import prepare_low_latency_gemm_weights
-from flashinfer.utils import BackendSupportedError
+import flashinfer_gemm
+from flashinfer_gemm.gemm import gemm_fp8_nt_groupwise
+from flashinfer_gemm.trtllm_low_latency_gemm import prepare_low_latency_gemm_weights
+from flashinfer_gemm.utils import BackendSupportedError
 from tests import reference
 
 
@@ -19,17 +19,21 @@ def empty(*shape):
 # Each operator, arguments of the right ranks for M = 3 and N = 64, and the result's shape.
 X = empty(1)
 CALLS = {
-    "mm_fp8": (flashinfer.mm_fp8, [empty(3, 256), empty(2, 64, 128)], {}),
-    "bmm_fp8": (flashinfer.bmm_fp8, [empty(2, 3, 32), empty(2, 32, 64), X, X, torch.bfloat16], {}),
+    "mm_fp8": (flashinfer_gemm.mm_fp8, [empty(3, 256), empty(2, 64, 128)], {}),
+    "bmm_fp8": (
+        flashinfer_gemm.bmm_fp8,
+        [empty(2, 3, 32), empty(2, 32, 64), X, X, torch.bfloat16],
+        {},
+    ),
     "groupwise": (
         gemm_fp8_nt_groupwise,
         [empty(3, 128), empty(64, 128), X, X],
         {"scale_major_mode": "K"},
     ),
-    "mm_fp4": (flashinfer.mm_fp4, [empty(3, 32), empty(32, 64), X, X], {}),
-    "mm_mxfp8": (flashinfer.mm_mxfp8, [empty(3, 32), empty(32, 64), X, X], {}),
+    "mm_fp4": (flashinfer_gemm.mm_fp4, [empty(3, 32), empty(32, 64), X, X], {}),
+    "mm_mxfp8": (flashinfer_gemm.mm_mxfp8, [empty(3, 32), empty(32, 64), X, X], {}),
     "mm_bf16_fp4": (
-        flashinfer.mm_bf16_fp4,
+        flashinfer_gemm.mm_bf16_fp4,
         [empty(3, 64), empty(4, 1, 512), X],
         {"backend": "cudnn"},
     ),
@@ -73,7 +77,7 @@ def test_backends_and_capabilities(name):
 @pytest.mark.parametrize("cc", [9, 9.0, "90", (9, 0)])
 def test_a_capability_in_another_form_is_refused(cc):
     with pytest.raises(ValueError, match=r"^cc must be .* such as 90"):
-        flashinfer.mm_fp4.is_compute_capability_supported(cc)
+        flashinfer_gemm.mm_fp4.is_compute_capability_supported(cc)
 
 
 @pytest.mark.parametrize(
@@ -97,14 +101,14 @@ def test_options_are_refused_by_name(name, options):
 
 def test_unprepared_weights_are_told_where_to_go():
     with pytest.raises(ValueError, match="prepare_low_latency_gemm_weights"):
-        flashinfer.mm_fp8(empty(3, 256), empty(64, 256))
+        flashinfer_gemm.mm_fp8(empty(3, 256), empty(64, 256))
     with pytest.raises(ValueError, match="prepare_bf16_fp4_weights"):
-        flashinfer.mm_bf16_fp4(empty(3, 64), empty(64, 32), X, backend="cudnn")
+        flashinfer_gemm.mm_bf16_fp4(empty(3, 64), empty(64, 32), X, backend="cudnn")
 
 
 def test_the_transposed_weight_of_mm_fp4_is_not_prepared_as_another_weight():
     with pytest.raises(ValueError, match=r"^b must .* not the \.T"):
-        flashinfer.prepare_bf16_fp4_weights(empty(128, 128).T, empty(16, 128), backend="cudnn")
+        flashinfer_gemm.prepare_bf16_fp4_weights(empty(128, 128).T, empty(16, 128), backend="cudnn")
 
 
 @pytest.mark.parametrize("storage", ["plain", "offset", "transposed"])

@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from flashinfer import autotune
-from flashinfer.gemm import force_tactic, modules, record_tactics, tuning
-from flashinfer.jit import MissingJITCacheError
+from flashinfer_gemm import autotune
+from flashinfer_gemm.gemm import force_tactic, modules, record_tactics, tuning
+from flashinfer_gemm.jit import MissingJITCacheError
 from tests.flashinfer.gemm import described
 from tests.flashinfer.gemm.described import WHEEL, multiply
 

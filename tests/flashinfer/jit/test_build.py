@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 
-from cuda_rules.arch import Gpu
-from flashinfer.jit import JITError
-from flashinfer.jit.build import Build
-from flashinfer.jit.spec import ModuleSpec, Unit
-from flashinfer.jit.toolchain import find_toolchain
+from flashinfer_gemm.arch import Gpu
+from flashinfer_gemm.jit import JITError
+from flashinfer_gemm.jit.build import Build
+from flashinfer_gemm.jit.spec import ModuleSpec, Unit
+from flashinfer_gemm.jit.toolchain import find_toolchain
 from tests.installation import install_toolkit, isolate
 
 HOPPER = Gpu(9, 0)

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from flashinfer.jit import cache
+from flashinfer_gemm.jit import cache
 
 _FORK = multiprocessing.get_context("fork")
 
@@ -37,7 +37,7 @@ def test_eight_ranks_and_the_one_that_compiles_is_killed(tmp_path):
     said.touch()
 
     def rank(stall):
-        logging.getLogger("flashinfer").addHandler(logging.FileHandler(said))
+        logging.getLogger("flashinfer_gemm").addHandler(logging.FileHandler(said))
         cache.publish_once(library, builder(log, stall=stall))
         assert library.read_bytes() == b"whole"
 

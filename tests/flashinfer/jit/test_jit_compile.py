@@ -7,11 +7,11 @@ import pytest
 import torch
 import tvm_ffi
 
-from cuda_rules.arch import Gpu
-from flashinfer.jit import spec
-from flashinfer.jit.build import Build
-from flashinfer.jit.toolchain import find_toolchain
-from flashinfer.quantization.options import MXFP8
+from flashinfer_gemm.arch import Gpu
+from flashinfer_gemm.jit import spec
+from flashinfer_gemm.jit.build import Build
+from flashinfer_gemm.jit.toolchain import find_toolchain
+from flashinfer_gemm.quantization.options import MXFP8
 from tests import tools
 
 

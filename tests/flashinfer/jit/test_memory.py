@@ -2,7 +2,7 @@
 
 import pytest
 
-from flashinfer.jit import memory
+from flashinfer_gemm.jit import memory
 
 GIB = 1 << 30
 

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flashinfer import SfLayout, e2m1_and_ufp8sf_scale_to_float, mxfp4_dequantize
+from flashinfer_gemm import SfLayout, e2m1_and_ufp8sf_scale_to_float, mxfp4_dequantize
 from tests import reference
 
 shapes = {

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-import flashinfer
+import flashinfer_gemm
 from tests import reference
 
 
@@ -20,8 +20,8 @@ def random_bytes(*shape):
 def test_interleave_pads_each_matrix_with_zeros(batch, rows, cols):
     scales = random_bytes(batch, rows, cols)
     expected = np.concatenate([reference.lay_out(each, 0) for each in scales.numpy()])
-    np.testing.assert_array_equal(flashinfer.block_scale_interleave(scales), expected)
-    wide = flashinfer.block_scale_interleave(scales.bfloat16())
+    np.testing.assert_array_equal(flashinfer_gemm.block_scale_interleave(scales), expected)
+    wide = flashinfer_gemm.block_scale_interleave(scales.bfloat16())
     assert wide.dtype == torch.bfloat16
     np.testing.assert_array_equal(wide.float(), expected)
 
@@ -38,7 +38,7 @@ def test_interleave_pads_each_matrix_with_zeros(batch, rows, cols):
 def test_interleave_takes_views_and_fills_out(view):
     scales = view(random_bytes(128, 130))
     out = scales.new_empty(scales.numel())
-    assert flashinfer.block_scale_interleave(scales, out=out) is out
+    assert flashinfer_gemm.block_scale_interleave(scales, out=out) is out
     expected = reference.lay_out(reference.as_bytes(scales), 0)
     np.testing.assert_array_equal(reference.as_bytes(out), expected)
 
@@ -46,15 +46,17 @@ def test_interleave_takes_views_and_fills_out(view):
 def test_shuffles():
     matrix = random_bytes(96, 6)
     expected = reference.shuffle_rows(matrix.numpy())
-    np.testing.assert_array_equal(flashinfer.shuffle_matrix_a(matrix, 128), expected)
-    scales = flashinfer.shuffle_matrix_sf_a(matrix, 128)
+    np.testing.assert_array_equal(flashinfer_gemm.shuffle_matrix_a(matrix, 128), expected)
+    scales = flashinfer_gemm.shuffle_matrix_sf_a(matrix, 128)
     np.testing.assert_array_equal(scales, reference.lay_out(expected, 0))
 
 
 def test_the_helpers_compile_as_one_graph():
     def helpers(values, scales):
-        shuffled = flashinfer.shuffle_matrix_a(values, 128)
-        return flashinfer.mxfp4_dequantize(shuffled, flashinfer.shuffle_matrix_sf_a(scales, 128))
+        shuffled = flashinfer_gemm.shuffle_matrix_a(values, 128)
+        return flashinfer_gemm.mxfp4_dequantize(
+            shuffled, flashinfer_gemm.shuffle_matrix_sf_a(scales, 128)
+        )
 
     tensors = random_bytes(64, 48), random_bytes(64, 3)
     compiled = torch.compile(helpers, fullgraph=True, backend="aot_eager")
@@ -62,23 +64,23 @@ def test_the_helpers_compile_as_one_graph():
 
 
 def test_a_smaller_epilogue_tile_shuffles_in_groups_of_16():
-    order = flashinfer.shuffle_matrix_a(torch.arange(16)[:, None], 64).flatten()
+    order = flashinfer_gemm.shuffle_matrix_a(torch.arange(16)[:, None], 64).flatten()
     assert order.tolist() == [*range(0, 16, 2), *range(1, 16, 2)]
     scales = random_bytes(144, 5)
-    expected = reference.lay_out(flashinfer.shuffle_matrix_a(scales, 64).numpy(), 0)
-    np.testing.assert_array_equal(flashinfer.shuffle_matrix_sf_a(scales, 64), expected)
+    expected = reference.lay_out(flashinfer_gemm.shuffle_matrix_a(scales, 64).numpy(), 0)
+    np.testing.assert_array_equal(flashinfer_gemm.shuffle_matrix_sf_a(scales, 64), expected)
 
 
 @pytest.mark.parametrize(
     ("call", "name"),
     [
-        (lambda x: flashinfer.block_scale_interleave(x.float()), "unswizzled_sf"),
-        (lambda x: flashinfer.block_scale_interleave(x[0]), "unswizzled_sf"),
-        (lambda x: flashinfer.block_scale_interleave(x, out=x.flatten()), "out"),
-        (lambda x: flashinfer.shuffle_matrix_a(x[:16], 128), "input_tensor"),
-        (lambda x: flashinfer.shuffle_matrix_a(x, 0), "epilogue_tile_m"),
-        (lambda x: flashinfer.shuffle_matrix_sf_a(x.float(), 128), "input_tensor"),
-        (lambda x: flashinfer.shuffle_matrix_sf_a(x, 128, 8), "num_elts_per_sf"),
+        (lambda x: flashinfer_gemm.block_scale_interleave(x.float()), "unswizzled_sf"),
+        (lambda x: flashinfer_gemm.block_scale_interleave(x[0]), "unswizzled_sf"),
+        (lambda x: flashinfer_gemm.block_scale_interleave(x, out=x.flatten()), "out"),
+        (lambda x: flashinfer_gemm.shuffle_matrix_a(x[:16], 128), "input_tensor"),
+        (lambda x: flashinfer_gemm.shuffle_matrix_a(x, 0), "epilogue_tile_m"),
+        (lambda x: flashinfer_gemm.shuffle_matrix_sf_a(x.float(), 128), "input_tensor"),
+        (lambda x: flashinfer_gemm.shuffle_matrix_sf_a(x, 128, 8), "num_elts_per_sf"),
     ],
 )
 def test_refusals(call, name):

@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-import flashinfer
-from flashinfer import SfLayout, fp4_quantize, mxfp4_quantize, mxfp8_quantize, nvfp4_quantize
+import flashinfer_gemm
+from flashinfer_gemm import SfLayout, fp4_quantize, mxfp4_quantize, mxfp8_quantize, nvfp4_quantize
 from tests import reference
 
 
@@ -47,7 +47,7 @@ def test_an_export_serves_any_number_of_rows():
         x = torch.empty(2, 5, 96, dtype=torch.bfloat16, device="cuda")
     rows = {"x": {1: torch.export.Dim.DYNAMIC}}
     program = torch.export.export(Model(), (x,), dynamic_shapes=rows, strict=True)
-    assert program.graph_module.code.count("flashinfer.quantize") == 2
+    assert program.graph_module.code.count("flashinfer_gemm.quantize") == 2
 
 
 @pytest.mark.parametrize(
@@ -98,5 +98,5 @@ def test_options_that_are_not_implemented_are_refused_by_name(option):
     ],
 )
 def test_upstream_import_paths(path):
-    module, name = f"flashinfer.{path}".rsplit(".", 1)
-    assert getattr(importlib.import_module(module), name) is getattr(flashinfer, name)
+    module, name = f"flashinfer_gemm.{path}".rsplit(".", 1)
+    assert getattr(importlib.import_module(module), name) is getattr(flashinfer_gemm, name)

@@ -3,7 +3,7 @@
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from flashinfer.runtime import custom_op
+from flashinfer_gemm.runtime import custom_op
 
 
 @custom_op("test_scale", mutates=("out",))
@@ -24,7 +24,7 @@ def test_compiles_as_one_graph():
 
 
 def test_a_trace_records_the_operator():
-    assert "flashinfer.test_scale" in make_fx(scale, tracing_mode="fake")(torch.ones(3)).code
+    assert "flashinfer_gemm.test_scale" in make_fx(scale, tracing_mode="fake")(torch.ones(3)).code
 
 
 def test_eager_calls_skip_the_dispatcher():
@@ -32,4 +32,4 @@ def test_eager_calls_skip_the_dispatcher():
         assert scale(torch.ones(1)).item() == 4
     names = {event.name for event in profile.function_events}
     assert "aten::add" in names
-    assert "flashinfer::test_scale" not in names
+    assert "flashinfer_gemm::test_scale" not in names

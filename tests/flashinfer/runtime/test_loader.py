@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from cuda_rules.arch import Gpu
-from flashinfer.jit import MissingJITCacheError
-from flashinfer.runtime import Loader, ModuleFunction, dispatch
-from flashinfer.runtime.providers import find_installed
+from flashinfer_gemm.arch import Gpu
+from flashinfer_gemm.jit import MissingJITCacheError
+from flashinfer_gemm.runtime import Loader, ModuleFunction, dispatch
+from flashinfer_gemm.runtime.providers import find_installed
 from tests.installation import install_providers, install_toolkit, isolate, provider
 
 MODULE = "fp4_quantization"

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-from flashinfer.runtime import torch_internals
+from flashinfer_gemm.runtime import torch_internals
 
 
 @pytest.mark.parametrize("shape", [(7,), (0, 16), (1, 16), torch.Size([2, 3, 8])])

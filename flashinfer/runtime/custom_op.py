@@ -1,4 +1,4 @@
-"""Makes a launch visible to ``torch.compile`` without taxing eager calls."""
+"""Makes a launch visible to ``torch.compile``, export and tracing without taxing eager calls."""
 
 import functools
 from collections.abc import Callable
@@ -7,11 +7,16 @@ from typing import Any, TypeVar, cast
 import torch
 from torch.compiler import is_compiling
 
-from flashinfer_gemm.runtime.torch_internals import count_dispatch_modes
+from flashinfer_gemm.runtime.torch_internals import count_dispatch_modes, is_jit_tracing
 
 Launch = TypeVar("Launch", bound=Callable[..., None])
 
 _LIBRARY = torch.library.Library("flashinfer_gemm", "FRAGMENT")
+
+
+def is_traced() -> bool:
+    """Returns whether a compiler, a tracer or a dispatch mode expects to see this call."""
+    return is_compiling() or count_dispatch_modes() > 0 or is_jit_tracing()
 
 
 def custom_op(name: str, *, mutates: tuple[str, ...]) -> Callable[[Launch], Launch]:
@@ -21,6 +26,9 @@ def custom_op(name: str, *, mutates: tuple[str, ...]) -> Callable[[Launch], Laun
     arguments whose annotations give its schema. Its caller allocates the outputs, so a tracer
     learns their shapes from ordinary PyTorch code. Only traced calls go through the dispatcher,
     which costs more than the launch itself.
+
+    A traced call must be given new tensors to write into. ``torch.compile`` can lose the offset of
+    a view that an operator writes to, so a result reaches a caller's tensor by ``copy_``.
     """
 
     def register(launch: Launch) -> Launch:
@@ -32,7 +40,7 @@ def custom_op(name: str, *, mutates: tuple[str, ...]) -> Callable[[Launch], Laun
 
         @functools.wraps(launch)
         def call(*args: Any) -> None:
-            if is_compiling() or count_dispatch_modes():
+            if is_traced():
                 operator(*args)
             else:
                 launch(*args)

@@ -1,5 +1,6 @@
 """Launches are operators to a tracer and plain calls otherwise."""
 
+import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -25,6 +26,11 @@ def test_compiles_as_one_graph():
 
 def test_a_trace_records_the_operator():
     assert "flashinfer_gemm.test_scale" in make_fx(scale, tracing_mode="fake")(torch.ones(3)).code
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_a_jit_trace_replays_the_launch():
+    assert torch.jit.trace(scale, torch.ones(3))(torch.full((3,), 2.0)).tolist() == [7.0] * 3
 
 
 def test_eager_calls_skip_the_dispatcher():

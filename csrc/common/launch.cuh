@@ -1,19 +1,13 @@
 // Launches a kernel, with PDL only if the image that the driver loaded for it holds the wait.
 #pragma once
 
-#include <cuda.h>
 #include <cuda_runtime.h>
 
 #include <atomic>
 #include <cstddef>
 
+#include "csrc/common/driver.h"
 #include "csrc/common/pdl.cuh"
-
-// Returns from the enclosing function if a CUDA runtime call fails.
-#define FLASHINFER_TRY(call)                                                        \
-  do {                                                                              \
-    if (const cudaError_t status_ = (call); status_ != cudaSuccess) return status_; \
-  } while (0)
 
 namespace flashinfer {
 
@@ -64,14 +58,9 @@ cudaError_t prepare_kernel(LoadedKernel* loaded) {
   return cudaSuccess;
 }
 
-// Costs the host half a microsecond less than the runtime's launch. The runtime finds the entry
-// point, so that no module links the driver's library.
+// Costs the host half a microsecond less than the runtime's launch.
 inline bool launch_by_driver(const cudaLaunchConfig_t& config, CUfunction function, void** args) {
-  static const auto entry = [] {
-    void* found = nullptr;
-    cudaGetDriverEntryPointByVersion("cuLaunchKernelEx", &found, 12000, cudaEnableDefault, nullptr);
-    return reinterpret_cast<decltype(&cuLaunchKernelEx)>(found);
-  }();
+  const auto entry = FLASHINFER_DRIVER_FUNCTION(cuLaunchKernelEx);
   static_assert(sizeof(CUlaunchAttribute) == sizeof(cudaLaunchAttribute), "they are one layout");
   const dim3 grid = config.gridDim, block = config.blockDim;
   // clang-format off

@@ -3,23 +3,9 @@
 
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define FLASHINFER_HOST_DEVICE __host__ __device__ __forceinline__
-#else
-#define FLASHINFER_HOST_DEVICE inline
-#endif
+#include "csrc/common/arithmetic.h"
 
 namespace flashinfer {
-
-template <typename T, typename U>
-FLASHINFER_HOST_DEVICE constexpr T ceil_div(T value, U divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
-template <typename T, typename U>
-FLASHINFER_HOST_DEVICE constexpr T round_up(T value, U multiple) {
-  return ceil_div(value, multiple) * multiple;
-}
 
 // The values are those of `flashinfer.SfLayout`.
 enum class SfLayout : int { k128x4 = 0, k8x4 = 1, kLinear = 2 };

@@ -1,26 +1,18 @@
 // One GEMM call, and the interface through which a module offers kernels for it.
 #pragma once
 
-#include <cuda_runtime_api.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
+#include "csrc/common/scale_layout.h"
+#include "csrc/gemm/device.h"
+#include "csrc/gemm/epilogue.h"
+#include "csrc/gemm/operand.h"
+
 namespace flashinfer::gemm {
 
-// The number formats of both operands. The last column is what K must be a multiple of.
-enum class Format : int32_t {
-  kFp8 = 0,           // FP8 x FP8, no block scales                                          16
-  kFp8Groupwise = 1,  // FP8 x FP8, a float per 128 along K and per 1 or 128 rows           128
-  kMxfp8 = 2,         // e4m3 x e4m3, a UE8M0 scale per 32                                   32
-  kNvfp4 = 3,         // e2m1 x e2m1, an e4m3 scale per 16                                   32
-  kMxfp4 = 4,         // e2m1 x e2m1, a UE8M0 scale per 32                                   32
-  kBf16Nvfp4 = 5,     // bf16 x NVFP4 in the form of csrc/gemm/pack_weights.h                16
-};
-
 enum class Fp8Type : int32_t { kE4m3 = 0, kE5m2 = 1 };
-enum class OutputType : int32_t { kBf16 = 0, kFp16 = 1 };
 
 // How the rows of B are stored. "Shuffled" puts row n at (n/32)*32 + (n%4)*8 + (n%32)/4, and needs
 // N to be a multiple of 32.
@@ -32,7 +24,7 @@ enum class WeightLayout : int32_t {
 
 // Values and scales of A ([M, K]) or B ([N, K]). K is the contiguous axis.
 struct Operand {
-  const void* data = nullptr;     // aligned to 16 bytes, as are both strides
+  const void* data = nullptr;     // aligned as its traits say, as are both strides
   int64_t row_stride = 0;         // bytes; 128 for kShuffledBlocked; unused for packed weights
   int64_t batch_stride = 0;       // bytes; may be 0
   Fp8Type type = Fp8Type::kE4m3;  // kFp8 and kFp8Groupwise only
@@ -46,7 +38,7 @@ struct Operand {
   int64_t scale_k_stride = 0;
 };
 
-// out[b, m, n] = alpha[m] * alpha2 * sum over k of A[b, m, k] * B[b, n, k] + bias[n].
+// out[b, m, n] = the epilogue of the sum over k of A[b, m, k] * B[b, n, k].
 // Every pointer is device memory. The caller has checked all that the comments here require, and
 // does not launch when batch, m, n or k is 0.
 struct Problem {
@@ -54,32 +46,21 @@ struct Problem {
   int32_t batch = 1;  // above 1 for kFp8 with kRowMajor only
   int32_t m = 0;
   int32_t n = 0;
-  int32_t k = 0;  // elements, not bytes
+  int32_t k = 0;  // elements, not bytes; a multiple of k_multiple(format)
 
   Operand a;
   Operand b;
   WeightLayout b_layout = WeightLayout::kRowMajor;
   bool a_scales_8x4 = false;
 
-  const float* alpha = nullptr;   // null means 1
-  bool alpha_per_row = false;     // alpha has M elements, not one
-  const float* alpha2 = nullptr;  // one element; null means 1
-  const void* bias = nullptr;     // N elements of out_type; null means 0
+  Epilogue epilogue;
 
-  void* out = nullptr;  // N is the contiguous axis; aligned to one element
-  OutputType out_type = OutputType::kBf16;
+  void* out = nullptr;           // N is the contiguous axis; aligned to one element
   int64_t out_row_stride = 0;    // elements
   int64_t out_batch_stride = 0;  // elements
 
   // The bits of a row of the result must not depend on M or on the other rows.
   bool batch_invariant = false;
-};
-
-// The GPU that holds the operands. Only `launch` needs it to exist, and to be current.
-struct Device {
-  int32_t ordinal = 0;
-  int32_t sm_count = 0;
-  int32_t shared_bytes_per_block = 0;  // the opt-in limit
 };
 
 struct LaunchContext {

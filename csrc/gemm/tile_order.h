@@ -8,30 +8,6 @@
 
 namespace flashinfer::gemm {
 
-// Divides numbers below 2^31 by multiplying. A GPU takes over 100 cycles for a true division, and a
-// block has several between its start and its first load.
-class Divisor {
- public:
-  Divisor() : Divisor(1) {}
-
-  explicit Divisor(uint32_t value) : value_(value) {
-    while (uint64_t{1} << shift_ < value) ++shift_;
-    multiplier_ = (((uint64_t{1} << shift_) - value) << 32) / value + 1;
-  }
-
-  FLASHINFER_HOST_DEVICE uint32_t value() const { return value_; }
-
-  // Returns the quotient, and leaves the remainder in `number`.
-  FLASHINFER_HOST_DEVICE uint32_t divide(uint32_t& number) const {
-    const uint32_t quotient = (uint32_t(uint64_t{number} * multiplier_ >> 32) + number) >> shift_;
-    number -= quotient * value_;
-    return quotient;
-  }
-
- private:
-  uint32_t value_, multiplier_, shift_ = 0;
-};
-
 struct TileIndex {
   int batch;
   int m;

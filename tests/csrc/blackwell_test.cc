@@ -79,8 +79,9 @@ void check_support() {
     refused("another format", [](Problem& p) { p.format = Format::kBf16Nvfp4; });
     refused("shuffled weights", [](Problem& p) { p.b_layout = WeightLayout::kShuffled; });
     refused("8x4 scales", [](Problem& p) { p.a_scales_8x4 = true; });
-    refused("alpha per row", [](Problem& p) { p.alpha_per_row = true; });
-    refused("a bias", [](Problem& p) { p.bias = memory; });
+    refused("alpha per row",
+            [](Problem& p) { p.epilogue.row_scales = reinterpret_cast<float*>(memory); });
+    refused("a bias", [](Problem& p) { p.epilogue.bias = memory; });
     refused("e5m2", [](Problem& p) { p.b.type = Fp8Type::kE5m2; });
     refused("batch invariance", [](Problem& p) { p.batch_invariant = true; });
     refused("a misaligned result", [](Problem& p) { p.out = memory + 2; });

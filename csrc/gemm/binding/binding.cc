@@ -22,13 +22,7 @@ Call parse(const AnyView* slots, size_t count) {
 
 Device device_of(const Call& call) {
   Device device;
-  device.ordinal = call.a.tensor.device().device_id;
-  check_cuda(
-      cudaDeviceGetAttribute(&device.sm_count, cudaDevAttrMultiProcessorCount, device.ordinal),
-      "cudaDeviceGetAttribute");
-  check_cuda(cudaDeviceGetAttribute(&device.shared_bytes_per_block,
-                                    cudaDevAttrMaxSharedMemoryPerBlockOptin, device.ordinal),
-             "cudaDeviceGetAttribute");
+  check_cuda(describe_device(call.a.tensor.device().device_id, &device), "describing the GPU");
   return device;
 }
 
@@ -41,15 +35,17 @@ auto kind_of(const Call& call) {
   const auto number = [](auto value) { return static_cast<int64_t>(value); };
   const Problem& p = call.problem;
   // clang-format off
-  return std::array<int64_t, 31>{
+  return std::array<int64_t, 34>{
       call.a.tensor.device().device_id, number(p.format), p.batch, p.m, p.n, p.k,
       p.a.row_stride, p.a.batch_stride, number(p.a.type),
       alignment(p.a.scales), p.a.scale_rows_log2, p.a.scale_row_stride, p.a.scale_k_stride,
       p.b.row_stride, p.b.batch_stride, number(p.b.type),
       alignment(p.b.scales), p.b.scale_rows_log2, p.b.scale_row_stride, p.b.scale_k_stride,
       number(p.b_layout), p.a_scales_8x4, p.batch_invariant,
-      p.alpha != nullptr, p.alpha_per_row, p.alpha2 != nullptr, alignment(p.bias),
-      alignment(p.out), number(p.out_type), p.out_row_stride, p.out_batch_stride};
+      alignment(p.a.data), alignment(p.b.data),
+      p.epilogue.tensor_scales[0] != nullptr, p.epilogue.tensor_scales[1] != nullptr,
+      p.epilogue.row_scales != nullptr, p.epilogue.column_scales != nullptr, alignment(p.epilogue.bias),
+      alignment(p.out), number(p.epilogue.out_type), p.out_row_stride, p.out_batch_stride};
   // clang-format on
 }
 

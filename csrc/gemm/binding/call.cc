@@ -134,7 +134,7 @@ class Parser {
       read_activations(2, 16);
       read_weights(0, 1);
     }
-    if (is_given(kAlpha)) p_.alpha = scalar_in(kAlpha, "alpha");
+    if (is_given(kAlpha)) p_.epilogue.tensor_scales[0] = scalar_in(kAlpha, "alpha");
   }
 
   void bmm_fp8() {
@@ -143,8 +143,8 @@ class Parser {
     read_weights(2, 1);
     p_.batch = checked_extent(a_, "a batch", a_.tensor.size(0));
     b_.shape({p_.batch, p_.k, p_.n});
-    p_.alpha = scalar_in(kAScale, "A_scale");
-    p_.alpha2 = scalar_in(kBScale, "B_scale");
+    p_.epilogue.tensor_scales[0] = scalar_in(kAScale, "A_scale");
+    p_.epilogue.tensor_scales[1] = scalar_in(kBScale, "B_scale");
   }
 
   void groupwise() {
@@ -177,9 +177,9 @@ class Parser {
 
     if (!is_given(kAlpha)) return;
     const Argument alpha = tensor_in(kAlpha, "alpha").dtype({kFloat32}).contiguous();
-    p_.alpha = alpha.data<float>();
-    p_.alpha_per_row = alpha.tensor.numel() != 1;
-    FLASHINFER_REQUIRE(!p_.alpha_per_row || alpha.tensor.numel() == p_.m)
+    const bool per_row = alpha.tensor.numel() != 1;
+    (per_row ? p_.epilogue.row_scales : p_.epilogue.tensor_scales[0]) = alpha.data<float>();
+    FLASHINFER_REQUIRE(!per_row || alpha.tensor.numel() == p_.m)
         << "alpha must have 1 element or M = " << p_.m << ", not " << alpha.tensor.numel();
   }
 
@@ -191,7 +191,7 @@ class Parser {
     p_.b.data = read_packed_tiles(b_, p_.n, p_.k, kPackedTileValueBytes);
     p_.b.scales =
         read_packed_tiles(tensor_in(kBScale, "b_descale"), p_.n, p_.k, kPackedTileScaleBytes);
-    if (is_given(kAlpha)) p_.alpha = scalar_in(kAlpha, "alpha");
+    if (is_given(kAlpha)) p_.epilogue.tensor_scales[0] = scalar_in(kAlpha, "alpha");
   }
 
   void read_out() {
@@ -200,7 +200,7 @@ class Parser {
     read_output(out, &p_);
     require_disjoint(out, a_);
     if (is_given(kBias)) {
-      p_.bias =
+      p_.epilogue.bias =
           tensor_in(kBias, "bias").dtype({out.tensor.dtype()}).shape({p_.n}).contiguous().data();
     }
   }

@@ -117,7 +117,7 @@ void read_output(const Argument& out, Problem* problem) {
       << out.name << " has elements that share memory";
 
   problem->out = out.data();
-  problem->out_type = tensor.dtype() == kBFloat16 ? OutputType::kBf16 : OutputType::kFp16;
+  problem->epilogue.out_type = tensor.dtype() == kBFloat16 ? OutputType::kBf16 : OutputType::kFp16;
   problem->out_row_stride = row_stride;
   problem->out_batch_stride = batch_stride;
 }

@@ -41,7 +41,9 @@ using Fusion = fusion::Sm90EVT<
 
 // The broadcast multiplies its two scalars, and takes the constant where a pointer is null.
 inline Fusion::Arguments fusion_arguments(const Problem& p) {
-  return {{{1.0f, 1.0f}, {p.alpha, p.alpha2}}, {}, {p.out_type == OutputType::kFp16}};
+  return {{{1.0f, 1.0f}, {p.epilogue.tensor_scales[0], p.epilogue.tensor_scales[1]}},
+          {},
+          {p.epilogue.out_type == OutputType::kFp16}};
 }
 
 }  // namespace flashinfer::gemm::blackwell

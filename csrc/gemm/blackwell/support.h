@@ -10,7 +10,8 @@ namespace flashinfer::gemm::blackwell {
 
 inline bool is_supported(Format format, const Problem& p) {
   const bool plain = p.format == format && p.b_layout == WeightLayout::kRowMajor &&
-                     !p.a_scales_8x4 && !p.alpha_per_row && !p.bias && !p.batch_invariant &&
+                     !p.a_scales_8x4 && !p.epilogue.row_scales && !p.epilogue.column_scales &&
+                     p.epilogue.factor == 1 && !p.epilogue.bias && !p.batch_invariant &&
                      p.a.type == Fp8Type::kE4m3 && p.b.type == Fp8Type::kE4m3;
   // TMA stores the result in units of 16 bytes, and has no stride of 0.
   const bool aligned = reinterpret_cast<uintptr_t>(p.out) % 16 == 0 &&

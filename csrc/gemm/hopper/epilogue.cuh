@@ -14,7 +14,7 @@ template <Format kFormat, int kTokens>
 __device__ __forceinline__ void apply_row_alpha_and_bias(const Problem& p, TileIndex first,
                                                          Seat seat, bool first_part,
                                                          float (&sums)[kTokens / 2]) {
-  if (takes_alpha_per_row(kFormat) && rarely(p.alpha_per_row)) {
+  if (takes_alpha_per_row(kFormat) && rarely(p.epilogue.row_scales)) {
 #pragma unroll
     for (int i = 0; i < kTokens / 4; ++i) {
       const float alpha = row_alpha(p, first.m + i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2);
@@ -22,7 +22,7 @@ __device__ __forceinline__ void apply_row_alpha_and_bias(const Problem& p, TileI
       sums[i / 2 * 4 + i % 2 + 2] *= alpha;
     }
   }
-  if (takes_bias(kFormat) && rarely(p.bias && first_part)) {
+  if (takes_bias(kFormat) && rarely(p.epilogue.bias && first_part)) {
     const int upper = first.n + seat.upper_weight();
     const float biases[2] = {column_bias(p, upper), column_bias(p, upper + 8)};
 #pragma unroll

@@ -24,12 +24,7 @@ class Encoder {
   // Reads beyond an axis give zeros, and writes beyond it are dropped.
   void operator()(CUtensorMap* map, const void* data, CUtensorMapDataType type, int swizzle_bytes,
                   std::initializer_list<Axis> axes) {
-    static const auto encode = [] {
-      void* function = nullptr;
-      cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000,
-                                       cudaEnableDefault, nullptr);
-      return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
-    }();
+    const auto encode = FLASHINFER_DRIVER_FUNCTION(cuTensorMapEncodeTiled);
     cuuint64_t sizes[5], strides[5];
     cuuint32_t box[5], rank = 0;
     const cuuint32_t ones[5] = {1, 1, 1, 1, 1};

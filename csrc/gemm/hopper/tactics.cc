@@ -32,8 +32,8 @@ bool is_addressable(const Problem& p) {
 }
 
 bool has_supported_epilogue(const Problem& p) {
-  return (!p.bias || hopper::takes_bias(p.format)) &&
-         (!p.alpha_per_row || hopper::takes_alpha_per_row(p.format));
+  return (!p.epilogue.bias || hopper::takes_bias(p.format)) &&
+         (!p.epilogue.row_scales || hopper::takes_alpha_per_row(p.format));
 }
 
 // The groupwise kernels take one scale of B for 128 rows.

@@ -44,7 +44,8 @@ __device__ __forceinline__ void add_up_and_store(const Problem& p, TileIndex fir
 #pragma unroll 4
     for (int part = 0; part < k_warps; ++part) sum += parts[part * kPart + token * kPitch + weight];
     const int row = first.m + token;
-    const float value[2] = {fmaf(sum, p.alpha_per_row ? alpha * row_alpha(p, row) : alpha, bias)};
+    const float value[2] = {
+        fmaf(sum, p.epilogue.row_scales ? alpha * row_alpha(p, row) : alpha, bias)};
     uint32_t rounded;
     round_pairs<1>(p, value, &rounded);
     *output_at(p, first.batch, row, column) = rounded;

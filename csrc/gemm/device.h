@@ -1,0 +1,40 @@
+// What the planners know of a GPU.
+#pragma once
+
+#include <cstdint>
+#include <map>
+
+#include "csrc/common/driver.h"
+
+namespace flashinfer::gemm {
+
+// The GPU that holds the operands. Only a launch needs it to exist, and to be current.
+struct Device {
+  int32_t ordinal = 0;
+  int32_t sm_count = 0;
+  int32_t shared_bytes_per_block = 0;  // the opt-in limit
+  int32_t sm_kilohertz = 0;            // both clocks are the highest that the card is rated for
+  int32_t memory_kilohertz = 0;
+  int32_t memory_bus_bits = 0;
+};
+
+// Asks the driver once for each thread, since it can take a millisecond to tell a clock.
+inline cudaError_t describe_device(int ordinal, Device* device) {
+  static thread_local std::map<int, Device> known;
+  if (!known.count(ordinal)) {
+    Device d{ordinal};
+    for (const auto& [value, attribute] :
+         {std::pair{&d.sm_count, cudaDevAttrMultiProcessorCount},
+          {&d.shared_bytes_per_block, cudaDevAttrMaxSharedMemoryPerBlockOptin},
+          {&d.sm_kilohertz, cudaDevAttrClockRate},
+          {&d.memory_kilohertz, cudaDevAttrMemoryClockRate},
+          {&d.memory_bus_bits, cudaDevAttrGlobalMemoryBusWidth}}) {
+      FLASHINFER_TRY(cudaDeviceGetAttribute(value, attribute, ordinal));
+    }
+    known[ordinal] = d;
+  }
+  *device = known[ordinal];
+  return cudaSuccess;
+}
+
+}  // namespace flashinfer::gemm

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from pathlib import Path
 from typing import Any
 
 from bazel.pins import conda, debian, install, pypi, store
@@ -49,16 +48,12 @@ def main() -> None:
     update.add_argument("names", nargs="*", metavar="NAME", help="all bundles by default")
     single = commands.add_parser("install", help="install a bundle and print its folder")
     single.add_argument("name")
-    single.add_argument("--into", type=Path, help="also copy it into this folder")
     args = parser.parse_args()
     try:
         if args.command == "update":
             _update(args.names)
         else:
-            folder = install.ensure(args.name)
-            if args.into:
-                store.copy(folder, args.into)
-            print(folder)
+            print(install.ensure(args.name))
     except (store.FetchError, OSError) as error:
         sys.exit(str(error))
 

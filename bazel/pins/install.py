@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bazel.pins import conda, debian, pypi, store
+from bazel.pins import bytecode, conda, cxx_runtime, debian, pypi, store
 
 LOCKS = Path(__file__).with_name("locks")
 
@@ -59,14 +59,9 @@ def _install(name: str, lock: dict[str, Any], folder: Path) -> None:
             text = re.sub(r"(/usr)?/lib(64)?/", "", script.read_text())
             script.unlink()  # It may be a hard link into rattler's cache.
             script.write_text(text)
+    if "system_cxx" in lock:
+        cxx_runtime.split(folder, lock["system_cxx"])
+    if "standard_library" in lock:
+        bytecode.zip_standard_library(folder, lock["standard_library"])
     for sources in lock.get("bytecode", []):
-        python = (folder if name == "python" else ensure("python")) / "bin" / "python3"
-        _compile_bytecode(python, folder, sources)
-
-
-def _compile_bytecode(python: Path, folder: Path, sources: str) -> None:
-    """Writes bytecode that holds no path or time, since it becomes part of cache keys."""
-    for stale in list((folder / sources).rglob("*.pyc")):
-        stale.unlink()
-    options = ["-q", "-f", "-j0", "--invalidation-mode=unchecked-hash"]
-    store.run([python, "-I", "-B", "-m", "compileall", *options, sources], cwd=folder)
+        bytecode.compile_sources(ensure("python") / "bin/python3", folder, sources)

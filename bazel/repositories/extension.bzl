@@ -10,12 +10,18 @@ def _bundle_impl(ctx):
     build_file = ctx.path(ctx.attr.build_file)
     ctx.report_progress("Installing pinned packages")
     result = ctx.execute(
-        [python, "-B", "-m", "bazel.pins", "install", ctx.attr.bundle, "--into", ctx.path(".")],
+        [python, "-B", "-m", "bazel.pins", "install", ctx.attr.bundle],
         environment = {"PYTHONPATH": str(ctx.path(Label("//:MODULE.bazel")).dirname)},
         timeout = 3600,
     )
     if result.return_code:
         fail(result.stderr)
+
+    # All checkouts link to one copy. Should it be deleted, Bazel comes back here.
+    folder = ctx.path(result.stdout.removesuffix("\n"))
+    ctx.watch(folder.get_child(".complete"))
+    for entry in folder.readdir(watch = "no"):
+        ctx.symlink(entry, entry.basename)
     ctx.file("lock.json", lock, executable = False)
     ctx.template("BUILD.bazel", build_file, ctx.attr.substitutions, executable = False)
 
@@ -54,7 +60,7 @@ def _pins_impl(_ctx):
         for cpu in CPUS:
             _declare("cublas_%s_%s" % (major, cpu), "cuda_math")
             _declare("cudart_%s_%s" % (major, cpu), "cudart")
-    for name in ["audit_libraries", "cuda_binutils", "cutlass", "linters", "python", "qemu", "tvm_ffi", "tvm_ffi_aarch64"]:
+    for name in ["audit_libraries", "cuda_binutils", "cutlass", "linters", "oldest_cxx", "python", "qemu", "tvm_ffi", "tvm_ffi_aarch64"]:
         _declare(name)
     for name in ["buildgrid", "pytest", "rattler", "wheel_checkers"]:
         _declare(name, "packages", top = "site", site = "site")

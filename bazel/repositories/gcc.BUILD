@@ -42,7 +42,8 @@ filegroup(
         "libexec/gcc/*/*/liblto_plugin.so",
         GCC + "/crt*.o",
         GCC + "/libgcc*",
-        GCC + "/libstdc++.a",
+        GCC + "/libstdc++.so",
+        GCC + "/libstdc++_*",
         TRIPLE + "/sysroot/lib*/*.so*",
         TRIPLE + "/sysroot/usr/lib*/*.*",
     ]),
@@ -89,8 +90,6 @@ cc_toolchain_config(
     abi_libc_version = "glibc_2.28",
     abi_version = "gcc",
     builtin_sysroot = "%s/%s/sysroot" % (ROOT, TRIPLE),
-    # aarch64's char is unsigned by default, and both CPUs share one build of the device code.
-    compile_flags = ["-fsigned-char"],
     compiler = "gcc",
     cpu = "{cpu}",
     cxx_builtin_include_directories = [
@@ -102,12 +101,11 @@ cc_toolchain_config(
     host_system_name = "x86_64-conda-linux-gnu",
     link_flags = [
         "-no-canonical-prefixes",
-        "-static-libgcc",
         "-Wl,-z,relro,-z,now,-z,noexecstack",
     ],
-    # This libstdc++ is newer than manylinux_2_28 allows a wheel to need.
+    # The system's libstdc++, and an archive of what manylinux_2_28 lacks: bazel/pins/cxx_runtime.py.
     link_libs = [
-        "-l:libstdc++.a",
+        "-lstdc++",
         "-lm",
         "-lpthread",
     ],

@@ -9,14 +9,15 @@ alias(
 
 filegroup(
     name = "files",
-    srcs = glob(
+    srcs = ["lib/python312.zip"] + glob(
         [
             "lib/lib*.so.*",
-            "lib/python3.12/**",
+            "lib/python3.12/lib-dynload/*",
         ],
         exclude = [
-            "lib/python3.12/**/*_sysconfigdata*.orig",
-            "lib/python3.12/site-packages/**",
+            "lib/lib*.so.*.*.*",
+            "lib/libpython*",
+            "lib/python3.12/lib-dynload/*test*",
         ],
     ),
 )

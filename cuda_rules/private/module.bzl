@@ -23,7 +23,8 @@ def _without_rpath(linker_input):
     return cc_common.create_linker_input(
         owner = linker_input.owner,
         libraries = depset(static),
-        user_link_flags = linker_input.user_link_flags + [file.path for file in shared],
+        # Libraries from wheels export stray parts of libstdc++, which their next release may lack.
+        user_link_flags = linker_input.user_link_flags + ["-lstdc++"] + [file.path for file in shared],
         additional_inputs = depset(linker_input.additional_inputs + shared),
     )
 

@@ -6,7 +6,6 @@ import dataclasses
 import operator
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from flashinfer_gemm.gemm import dispatch, tuning, tuning_cache
@@ -26,10 +25,10 @@ def autotune(
 
     A call with M rows is timed at each of ``tuning_buckets`` up to M, by default the powers of two.
     Later calls take the result of the bucket below their M, or above it with ``round_up``.
-    ``cache`` names a JSON file that is read on entry and gains the new results on exit; with
-    ``tune_mode=False`` it is only read. A tactic within ``tie_tolerance`` of the fastest wins if it
-    is listed earlier, and the heuristics' choice is listed first. None keeps the value of an
-    enclosing context, and ``skip_ops`` adds to it.
+    ``cache`` names a JSON file that is read on entry and gains the new results on exit, also
+    after an exception; with ``tune_mode=False`` it is only read. A tactic within ``tie_tolerance``
+    of the fastest wins if it is listed earlier, and the heuristics' choice is listed first. None
+    keeps the value of an enclosing context, and ``skip_ops`` adds to it.
     """
     # A path in this place would count as True, and its results would never be saved.
     if tune_mode not in (True, False):
@@ -54,9 +53,7 @@ def autotune(
             raise ValueError(f"tie_tolerance must be from 0 to below 1, not {tie_tolerance}")
         changes["tie_tolerance"] = tie_tolerance
 
-    path = None if cache is None else Path(cache).expanduser().absolute()
-    if path and path.is_dir():
-        raise ValueError(f"cache must name a file, but {path} is a folder")
+    path = None if cache is None else tuning_cache.usable_path(cache)
     stored = tuning_cache.load(path) if path else {}
     if path:
         tuning.adopt(path, stored)
@@ -65,8 +62,8 @@ def autotune(
             yield
     finally:
         dispatch.forget_launchers()
-    if path and tune_mode:
-        known = copy.deepcopy(stored)
-        tuning_cache.merge(known, tuning.results)
-        if known != stored:
-            tuning_cache.save(path, known)
+        if path and tune_mode:
+            known = copy.deepcopy(stored)
+            tuning_cache.merge(known, tuning.results)
+            if known != stored:
+                tuning_cache.save(path, known)

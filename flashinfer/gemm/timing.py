@@ -1,5 +1,6 @@
 """Times tactics as a model would meet them: launched back to back, with weights that L2 lacks."""
 
+import math
 import statistics
 
 import torch
@@ -11,29 +12,46 @@ _MAX_COPIES = 32
 
 
 def _time(tactic: Tactic, calls: list[Call], replays: int) -> float:
+    # A graph takes its workspace from a pool of its own, which shares no memory with PyTorch's
+    # cache and outlives the graph. Emptying the cache twice keeps one workspace alive at a time.
     tactic.run(calls[0])  # A capture must not be the first to load a kernel.
+    torch.cuda.empty_cache()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        graph.capture_begin(capture_error_mode="thread_local")
-        try:
-            for call in calls:
-                tactic.run(call)
-        finally:
-            graph.capture_end()
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(replays + 1)]
-    for event in events:
-        graph.replay()
-        event.record()
-    events[-1].synchronize()
+    try:
+        with torch.cuda.stream(torch.cuda.Stream()):
+            graph.capture_begin(capture_error_mode="thread_local")
+            try:
+                for call in calls:
+                    tactic.run(call)
+            finally:
+                graph.capture_end()
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(replays + 1)]
+        for event in events:
+            graph.replay()
+            event.record()
+        events[-1].synchronize()
+    finally:
+        graph.reset()
+        torch.cuda.empty_cache()
     return float(statistics.median(map(torch.cuda.Event.elapsed_time, events, events[1:])))
 
 
 def time_tactics(tactics: list[Tactic], call: Call, replays: int) -> list[float]:
-    """Returns times that compare with each other. The call's device must be the current one."""
+    """Returns times that compare with each other. The call's device must be the current one.
+
+    A tactic whose workspace does not fit takes infinitely long, unless it is the first, against
+    which the others are judged: then this raises ``torch.OutOfMemoryError``.
+    """
     l2_bytes = torch.cuda.get_device_properties(call.b.device).L2_cache_size
-    copies = min(2 * l2_bytes // call.b.nbytes, _MAX_COPIES)
+    copies = min(2 * l2_bytes // max(call.b.nbytes, 1), _MAX_COPIES)
     calls = [call, *(call._replace(b=_copy(call.b)) for _ in range(copies))]
-    return [_time(tactic, calls, replays) for tactic in tactics]
+    times = [_time(tactics[0], calls, replays)]
+    for tactic in tactics[1:]:
+        try:
+            times.append(_time(tactic, calls, replays))
+        except torch.OutOfMemoryError:
+            times.append(math.inf)
+    return times
 
 
 def _copy(weights: torch.Tensor) -> torch.Tensor:

@@ -1,5 +1,7 @@
 """Which tactic measured fastest for a problem, per GPU, build and bucket of M."""
 
+import logging
+import time
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +13,8 @@ from flashinfer_gemm.gemm.call import Call
 from flashinfer_gemm.gemm.tactics import Catalog
 from flashinfer_gemm.gemm.timing import time_tactics
 from flashinfer_gemm.gemm.tuning_cache import Buckets, Results, Target, merge
+
+_log = logging.getLogger("flashinfer_gemm")
 
 # The names that `skip_ops` takes: the function's, and that in FlashInfer's tuner if it has one.
 _NAMES = {
@@ -84,7 +88,8 @@ def _measure(catalog: Catalog, call: Call, settings: Settings) -> str | None:
     tactics = [offer.tactic for offer in catalog.offers(call)]
     times = time_tactics(tactics, call, settings.replays)
     limit = min(times) * (1 + settings.tie_tolerance)
-    winner = next(index for index, time in enumerate(times) if time <= limit)
+    winner = next(index for index, each in enumerate(times) if each <= limit)
+    _log.info("M = %d: %s is the best of %d tactics", call.m, tactics[winner].name, len(tactics))
     return tactics[winner].name if winner else None
 
 
@@ -93,9 +98,23 @@ def _tune(catalog: Catalog, call: Call, settings: Settings, known: Buckets) -> N
     wanted = [bucket for bucket in settings.buckets if bucket <= call.m]
     if settings.round_up and not any(call.m <= bucket < 2 * call.m for bucket in known):
         wanted.append(call.m)  # The call has too few rows to time the bucket above it.
-    for bucket in wanted:
-        if bucket not in known:
+    missing = sorted(set(wanted) - set(known))
+    if not missing:
+        return
+    problem, start = _problem(call), time.monotonic()
+    _log.warning("flashinfer-gemm: tuning %s for M = %s", problem, ", ".join(map(str, missing)))
+    for bucket in missing:
+        try:
             known[bucket] = _measure(catalog, call.first_rows(bucket), settings)
+        except torch.OutOfMemoryError:  # The call itself may still fit.
+            _log.warning("flashinfer-gemm: too little GPU memory is free to tune M = %d", bucket)
+    improved = sum(known.get(bucket) is not None for bucket in missing)
+    _log.warning(
+        "flashinfer-gemm: tuned in %.1f s; %d of %d sizes got a faster tactic",
+        time.monotonic() - start,
+        improved,
+        len(missing),
+    )
 
 
 def _nearest(known: Buckets, m: int, round_up: bool) -> str | None:

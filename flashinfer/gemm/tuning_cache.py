@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import shutil
 import warnings
 from pathlib import Path
@@ -26,6 +27,22 @@ def merge(into: Results, newer: Results) -> None:
     for target, problems in newer.items():
         for problem, buckets in problems.items():
             into.setdefault(target, {}).setdefault(problem, {}).update(buckets)
+
+
+def usable_path(cache: str | os.PathLike[str]) -> Path | None:
+    """Returns None for such a thing as ``/dev/null``, which saving would replace with a file."""
+    path = Path(cache).expanduser().absolute()
+    if path.is_dir():
+        raise ValueError(f"cache must name a file, but {path} is a folder")
+    if path.exists() and not path.is_file():
+        message = f"the tuning cache {path} is neither read nor written: it is not a regular file"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+        return None
+    if blocker := next(
+        (each for each in path.parents if each.exists() and not each.is_dir()), None
+    ):
+        raise ValueError(f"cache cannot be {path}, since {blocker} is not a folder")
+    return path
 
 
 def _parse(document: Any) -> Results:

@@ -2,10 +2,12 @@
 
 import functools
 import json
+import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 
 from flashinfer_gemm import autotune
 from flashinfer_gemm.gemm import tuning, tuning_cache
@@ -105,6 +107,7 @@ def test_nothing_is_timed_when_skipped_or_switched_off(host, timed_rows):
         {"cuda_graph_profile_replays": 0},
         {"tie_tolerance": 1},
         {"cache": "."},
+        {"cache": f"{__file__}/tuning.json"},
     ],
 )
 def test_bad_options_are_named(options):
@@ -176,3 +179,54 @@ def test_writers_lose_nothing_and_readers_see_whole_files(tmp_path):
         list(pool.map(write, range(8)))
     expected = {f"{rank}": dict.fromkeys(range(10), "tactic") for rank in range(8)}
     assert tuning_cache.load(path) == {Target("gpu", "build"): expected}
+
+
+@pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
+def test_results_are_saved_after_an_exception(host, cache, tmp_path, error):
+    def fail():
+        multiply()
+        raise error
+
+    host("8.0")
+    with pytest.raises(error), autotune(cache=tmp_path / "interrupted.json"):
+        fail()
+    assert (tmp_path / "interrupted.json").read_text() == cache.read_text()
+
+
+def test_a_cache_that_is_not_a_regular_file_is_left_alone(host, tmp_path):
+    launches, folder = host("8.0"), tmp_path / "pipes"
+    folder.mkdir()
+    os.mkfifo(folder / "pipe")
+    with pytest.warns(RuntimeWarning, match="not a regular file"), autotune(cache=folder / "pipe"):
+        multiply()
+    assert [path.is_fifo() for path in folder.iterdir()] == [True]
+    assert rows_that_use_small(launches) == list(range(8, 16))
+
+
+def test_progress_is_shown_only_while_there_is_work(host, caplog):
+    host("8.0")
+    with autotune():
+        multiply(m=8)
+        multiply(m=9)
+    started, ended = caplog.messages
+    assert "tuning mm_fp8" in started
+    assert started.endswith("M = 1, 2, 4, 8")
+    assert "1 of 4 sizes" in ended
+
+
+def test_a_size_that_does_not_fit_in_memory_stays_untuned(host, monkeypatch, timed_rows, caplog):
+    launches, time_tactics = host("8.0"), tuning.time_tactics
+
+    def short_of_memory(tactics, call, replays):
+        if call.m == 8:
+            raise torch.OutOfMemoryError
+        return time_tactics(tactics, call, replays)
+
+    with monkeypatch.context() as patch, autotune():
+        patch.setattr(tuning, "time_tactics", short_of_memory)
+        multiply(m=16)
+    assert launches == [DEFAULT]
+    assert "too little GPU memory is free to tune M = 8" in caplog.text
+    with autotune():
+        multiply(m=16)
+    assert timed_rows == [1, 2, 4, 16, 8]

@@ -15,7 +15,7 @@ from flashinfer_gemm.gemm.modules import PORTABLE, RUN_ON_HARDWARE
 from flashinfer_gemm.jit import JITError, cache, spec
 from flashinfer_gemm.jit.toolchain import find_toolchain
 from flashinfer_gemm.quantization import self_test as quantization_self_test
-from flashinfer_gemm.runtime import default_loader, gpu_of
+from flashinfer_gemm.runtime import default_loader, driver, gpu_of
 from flashinfer_gemm.version import __version__
 
 _RUN_ON_HARDWARE = {"fp4_quantization", "mxfp8_quantization", *RUN_ON_HARDWARE}
@@ -38,6 +38,7 @@ def _show_config(_: argparse.Namespace) -> int:
             f"flashinfer-gemm {__version__}",
             f"Python {platform.python_version()} on {platform.machine()}",
             f"PyTorch {torch.__version__}, CUDA {torch.version.cuda or 'none'}",
+            f"Driver for CUDA {'.'.join(map(str, driver.cuda_version() or ['none']))}",
             f"tvm-ffi {importlib.metadata.version('apache-tvm-ffi')}",
         ],
     )

@@ -36,11 +36,12 @@ else:
 
 def isolate(monkeypatch, tmp_path):
     """Hides this machine's settings, wheels and cache."""
-    for name in env.VARIABLES:
+    for name in env.VARIABLES + env.UPSTREAM_ONLY:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("FLASHINFER_WORKSPACE_BASE", str(tmp_path / "workspace"))
     monkeypatch.setattr("torch.version.cuda", "13.0")
-    monkeypatch.setitem(sys.modules, "flashinfer_jit_cache", None)
+    monkeypatch.setattr("flashinfer_gemm.runtime.driver.cuda_version", lambda: None)
+    monkeypatch.setitem(sys.modules, "flashinfer_gemm_jit_cache", None)
 
 
 def child_environment():
@@ -61,6 +62,13 @@ def install_toolkit(monkeypatch, home, version="13.0.88"):
     monkeypatch.setenv("CUDA_HOME", str(home))
     monkeypatch.setenv("CXX", str(home / "bin" / "c++"))
     return home
+
+
+def install_cutlass(monkeypatch, root, version):
+    (root / "include/cutlass").mkdir(parents=True)
+    lines = map("#define CUTLASS_{} {}\n".format, ("MAJOR", "MINOR", "PATCH"), version.split("."))
+    (root / "include/cutlass/version.h").write_text("".join(lines))
+    monkeypatch.setenv("CUTLASS_PATH", str(root))
 
 
 def provider(root, name, *kernels, module="fp4_quantization", content=None, **fields):
@@ -88,4 +96,4 @@ def provider(root, name, *kernels, module="fp4_quantization", content=None, **fi
 
 def install_providers(monkeypatch, *providers):
     shim = SimpleNamespace(get_jit_cache_providers=lambda: providers)
-    monkeypatch.setitem(sys.modules, "flashinfer_jit_cache", shim)
+    monkeypatch.setitem(sys.modules, "flashinfer_gemm_jit_cache", shim)

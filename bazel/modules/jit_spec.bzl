@@ -2,9 +2,8 @@
 
 load("@bazel_skylib//lib:shell.bzl", "shell")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+load("//bazel/toolchains:host_flags.bzl", "CXX_FLAGS", "OPT_FLAGS")
 load("//cuda_rules:toolchain.bzl", "RELEASE_NVCC_FLAGS")
-
-_CXX_FLAGS = ["-std=c++17", "-O2", "-DNDEBUG", "-fsigned-char"]
 
 _SpecInfo = provider(
     "What lies at and below a target.",
@@ -63,7 +62,7 @@ _spec = aspect(implementation = _spec_impl, attr_aspects = ["deps"])
 def _jit_spec_impl(ctx):
     spec = ctx.attr.modules[_SpecInfo]
     output = ctx.actions.declare_file(ctx.label.name + ".json")
-    content = {"cxx_flags": _CXX_FLAGS, "modules": spec.modules, "nvcc_flags": RELEASE_NVCC_FLAGS}
+    content = {"cxx_flags": CXX_FLAGS + OPT_FLAGS, "modules": spec.modules, "nvcc_flags": RELEASE_NVCC_FLAGS}
     ctx.actions.write(output, json.encode_indent(content, indent = "  ") + "\n")
     return [DefaultInfo(files = depset([output])), OutputGroupInfo(sources = spec.files.keys())]
 

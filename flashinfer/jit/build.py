@@ -23,7 +23,7 @@ _log = logging.getLogger("flashinfer_gemm")
 
 _ARCH_LIST = "FLASHINFER_CUDA_ARCH_LIST"
 _DEFAULT_MEMORY_MB = 1024
-_HOST_FLAGS = ["-fPIC", "-fvisibility=hidden"]
+_SHARED_LIBRARY = ["-fPIC", "-fvisibility=hidden"]  # Bazel's rules see to this themselves.
 _EXPORTS = "{ global: __tvm_ffi_*; local: *; };\n"
 
 
@@ -107,11 +107,11 @@ class Build:
     def _flags(self, unit: Unit) -> list[str]:
         own = [*unit.copts, *(f"-D{define}" for define in unit.defines)]
         if not unit.cuda:
-            return [*self._spec.cxx_flags, *_HOST_FLAGS, *own]
+            return [*self._spec.cxx_flags, *_SHARED_LIBRARY, *own]
         image = self.images[unit.label]
         return [
             *self._spec.nvcc_flags,
-            f"-Xcompiler={','.join(_HOST_FLAGS)}",
+            f"-Xcompiler={','.join(_SHARED_LIBRARY)}",
             f"-gencode=arch=compute_{image.arch.number},code={image}",
             *(f"-D{define}" for define in arch.image_defines(image.arch)),
             *own,
@@ -151,7 +151,8 @@ class Build:
             list(pool.map(functools.partial(_run, scratch=scratch), commands))
         (scratch / "exports").write_text(_EXPORTS)
         libraries = [tools.cudart, *(p for each in self._dependencies for p in each.libraries)]
-        link = [tools.cxx, "-shared", *objects, *libraries, "-o", "module.so"]
+        # libtvm_ffi 0.1.11 exports parts of libstdc++, which must not be taken from there.
+        link = [tools.cxx, "-shared", *objects, "-lstdc++", *libraries, "-o", "module.so"]
         link += [
             "-Wl,--version-script=exports,-z,defs",
             "-Xlinker",

@@ -10,9 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flashinfer_gemm import arch, env
-from flashinfer_gemm.jit.errors import JITError
+from flashinfer_gemm.jit.errors import CutlassError, JITError
 
 _INSTALL = "pip install 'flashinfer-gemm[jit]'"
+
+# The version in the wheels. Older ones lack fixes that Blackwell kernels need to be right.
+OLDEST_CUTLASS = (4, 3, 5)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,10 @@ def _output(*command: str | Path) -> str:
 
 
 def _find_nvcc() -> Path:
+    if name := env.text("FLASHINFER_NVCC"):
+        if not (nvcc := shutil.which(Path(name).expanduser())):
+            raise JITError(f"FLASHINFER_NVCC is {name!r}, which is not a program")
+        return Path(nvcc).absolute()
     if home := env.path("CUDA_HOME"):
         if not (home / "bin" / "nvcc").is_file():
             raise JITError(f"CUDA_HOME is {home}, which holds no bin/nvcc")
@@ -70,7 +77,7 @@ def _find_nvcc() -> Path:
 
 
 def find_toolchain() -> Toolchain:
-    """Takes nvcc from ``CUDA_HOME``, the ``jit`` extra, ``PATH`` or ``/usr/local/cuda``."""
+    """Takes nvcc from a variable, the ``jit`` extra, ``PATH`` or ``/usr/local/cuda``."""
     nvcc = _find_nvcc()
     cxx_name = env.text("CXX") or "g++"
     cxx = shutil.which(cxx_name)
@@ -109,17 +116,19 @@ def _tvm_ffi() -> Dependency:
 
 
 def _cutlass() -> Dependency:
-    name = "include/cutlass/version.h"
+    name, oldest = "include/cutlass/version.h", ".".join(map(str, OLDEST_CUTLASS))
+    remedy = f"install a prebuilt wheel, or set CUTLASS_PATH to CUTLASS {oldest} or later"
     root = env.path("CUTLASS_PATH")
     header = root / name if root else _installed_file("nvidia-cutlass", name)
     if not header:
-        raise JITError(f"CUTLASS's headers were not found; set CUTLASS_PATH or run {_INSTALL}")
+        raise CutlassError(f"CUTLASS's headers were not found; {remedy}")
     if not header.is_file():
-        raise JITError(f"CUTLASS_PATH is {root}, which holds no {name}")
-    root = header.parents[2]
-    return Dependency(
-        [root / "include", root / "tools/util/include"], [], header.read_text(encoding="utf-8")
-    )
+        raise CutlassError(f"CUTLASS_PATH is {root}, which holds no {name}")
+    root, text = header.parents[2], header.read_text(encoding="utf-8")
+    version = re.findall(r"#define CUTLASS_(?:MAJOR|MINOR|PATCH) +(\d+)", text)
+    if tuple(map(int, version)) < OLDEST_CUTLASS:
+        raise CutlassError(f"CUTLASS {'.'.join(version)} in {root} is too old; {remedy}")
+    return Dependency([root / "include", root / "tools/util/include"], [], text)
 
 
 def find_dependency(name: str) -> Dependency:

@@ -15,7 +15,9 @@ from flashinfer_gemm import arch, env
 from flashinfer_gemm.images import loaded_image
 from flashinfer_gemm.jit import JITError, MissingJITCacheError, spec
 from flashinfer_gemm.jit.build import Build
+from flashinfer_gemm.jit.errors import CutlassError
 from flashinfer_gemm.jit.toolchain import Toolchain, find_toolchain
+from flashinfer_gemm.runtime import driver
 from flashinfer_gemm.runtime.providers import Installed, Library, find_installed
 from flashinfer_gemm.version import __version__
 
@@ -73,7 +75,10 @@ class Loader:
 
     @functools.cached_property
     def _toolchain(self) -> Toolchain:
-        return find_toolchain()
+        toolchain = find_toolchain()
+        if reason := driver.too_old_for(toolchain.toolkit.major):
+            raise JITError(reason)
+        return toolchain
 
     def _set_aside(self, path: Path, fault: str) -> None:
         self._faults[path] = fault
@@ -125,6 +130,8 @@ class Loader:
         try:
             build = Build(module_spec, gpu, self._toolchain)
         except JITError as error:
+            if isinstance(error, CutlassError):  # Slower kernels take over, so no call would fail.
+                warnings.warn(f"{module} is left out: {error}", RuntimeWarning, stacklevel=2)
             return Choice(passed_over=[*passed_over, f"the JIT cannot build it: {error}"])
         return Choice("JIT", build.library, build.images, passed_over, build)
 
@@ -139,8 +146,8 @@ class Loader:
             cuda = f"CUDA {torch.version.cuda.partition('.')[0]}" if torch.version.cuda else "CUDA"
             lines += [
                 f"Usable wheels installed: {', '.join(installed) or 'none'}.",
-                f"Install a flashinfer-jit-cache {__version__} wheel for {platform.machine()} and "
-                f"{cuda} that covers {gpu}, or let the JIT compile the module.",
+                f"Install a flashinfer-gemm-jit-cache {__version__} wheel for {platform.machine()} "
+                f"and {cuda} that covers {gpu}, or let the JIT compile the module.",
             ]
         return "\n".join(lines)
 
@@ -148,4 +155,7 @@ class Loader:
 @functools.cache
 def default_loader() -> Loader:
     """Returns the loader that the operators share."""
+    if names := env.without_effect():
+        message = f"flashinfer-gemm ignores {', '.join(names)}, which only FlashInfer reads"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     return Loader(find_installed())

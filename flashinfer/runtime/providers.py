@@ -1,5 +1,6 @@
-"""The prebuilt modules that ``flashinfer-jit-cache`` wheels have installed."""
+"""The prebuilt modules that ``flashinfer-gemm-jit-cache`` wheels have installed."""
 
+import importlib.metadata
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 
 from flashinfer_gemm import arch, env
 from flashinfer_gemm.jit.cache import sha256
+from flashinfer_gemm.runtime import driver
 from flashinfer_gemm.version import __version__
 
 
@@ -54,11 +56,26 @@ def _mismatch(entry: Any) -> str | None:
     if entry.version.partition("+")[0] != __version__ and not env.flag(
         "FLASHINFER_DISABLE_VERSION_CHECK"
     ):
-        return f"flashinfer is version {__version__}"
+        return f"flashinfer-gemm is version {__version__}"
     cuda = torch.version.cuda
     if cuda and cuda.partition(".")[0] != entry.toolkit.partition(".")[0]:
         return f"it is built for CUDA {entry.toolkit} and PyTorch for CUDA {cuda}"
-    return None
+    return driver.too_old_for(arch.Toolkit.parse(entry.toolkit).major)
+
+
+def _outdated() -> list[str]:
+    """Version 0.1.0 named its wheels as FlashInfer does, whose own have later versions."""
+    try:
+        version = importlib.metadata.version("flashinfer-jit-cache")
+    except importlib.metadata.PackageNotFoundError:
+        return []
+    if version.partition("+")[0] != "0.1.0":
+        return []
+    return [
+        f"flashinfer-jit-cache {version} is skipped: it belongs to flashinfer-gemm 0.1.0. "
+        "Uninstall it and any flashinfer-jit-cache-sm* wheels of that version, and install "
+        f"flashinfer-gemm-jit-cache {__version__}"
+    ]
 
 
 def _read(name: str, entry: Any) -> Provider:
@@ -79,15 +96,15 @@ def _read(name: str, entry: Any) -> Provider:
 
 def find_installed() -> Installed:
     """Reads the installed providers, with a warning for each that has to be skipped."""
-    skipped = []
+    skipped = _outdated()
     entries = []
     try:
-        import flashinfer_jit_cache
+        import flashinfer_gemm_jit_cache
 
-        entries = list(flashinfer_jit_cache.get_jit_cache_providers())
+        entries = list(flashinfer_gemm_jit_cache.get_jit_cache_providers())
     except Exception as error:  # Whatever another distribution's code raises, the JIT remains.
-        if not isinstance(error, ModuleNotFoundError) or error.name != "flashinfer_jit_cache":
-            skipped.append(f"flashinfer_jit_cache is skipped: {error!r}")
+        if not isinstance(error, ModuleNotFoundError) or error.name != "flashinfer_gemm_jit_cache":
+            skipped.append(f"flashinfer_gemm_jit_cache is skipped: {error!r}")
 
     providers = []
     for entry in entries:

@@ -51,8 +51,9 @@ def test_module_status_says_which_file_and_image_and_why(run, tmp_path):
     assert not env.cache_dir().exists()
 
 
-def test_clear_cache_deletes_only_what_the_jit_built(run):
+def test_clear_cache_deletes_only_what_the_jit_built(run, tmp_path):
     default_loader().load("fp4_quantization", Gpu(9, 0))
+    assert not (tmp_path / "workspace/.cache/flashinfer").exists()  # That folder is FlashInfer's.
     (env.cache_dir() / "notes").touch()
     assert "Deleted" in run("clear-cache")
     assert [path.name for path in env.cache_dir().iterdir()] == ["notes"]

@@ -5,10 +5,12 @@ from unittest import mock
 import pytest
 import torch
 
+from tests.gpu_switch import skip_without_gpu
+
 
 def pytest_runtest_setup(item):
     if not torch.cuda.is_available():
-        pytest.skip("needs a CUDA GPU, and PyTorch sees none")
+        skip_without_gpu("needs a CUDA GPU, and PyTorch sees none")
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,10 @@
 """What the JIT compiles, and what its cache key follows."""
 
 import dataclasses
+import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +12,7 @@ from flashinfer_gemm.arch import Gpu
 from flashinfer_gemm.jit import JITError
 from flashinfer_gemm.jit.build import Build
 from flashinfer_gemm.jit.spec import ModuleSpec, Unit
-from flashinfer_gemm.jit.toolchain import find_toolchain
+from flashinfer_gemm.jit.toolchain import OLDEST_CUTLASS, find_toolchain
 from tests.installation import install_toolkit, isolate
 
 HOPPER = Gpu(9, 0)
@@ -137,3 +139,17 @@ def test_a_toolkit_that_is_too_old_is_named(toolkit, tmp_path, monkeypatch):
     install_toolkit(monkeypatch, tmp_path / "old", "12.4.131")
     with pytest.raises(JITError, match=r"old/bin/nvcc: CUDA toolkit '12\.4\.131'"):
         find_toolchain()
+
+
+def test_flashinfers_variable_names_the_compiler(toolkit, tmp_path, monkeypatch):
+    install_toolkit(monkeypatch, tmp_path / "other")
+    monkeypatch.setenv("FLASHINFER_NVCC", str(toolkit / "bin/nvcc"))
+    assert find_toolchain().nvcc == toolkit / "bin/nvcc"
+    monkeypatch.setenv("FLASHINFER_NVCC", str(toolkit))
+    with pytest.raises(JITError, match=r"FLASHINFER_NVCC is .* not a program"):
+        find_toolchain()
+
+
+def test_the_jit_accepts_no_older_cutlass_than_the_wheels_hold():
+    lock = json.loads((Path(__file__).parents[3] / "bazel/pins/locks/cutlass.json").read_text())
+    assert lock["conda"][0].split()[1] == ".".join(map(str, OLDEST_CUTLASS))

@@ -1,15 +1,22 @@
 """Which library serves a GPU, among wheels that fit it well, badly or not at all."""
 
 import sys
+import warnings
 from types import SimpleNamespace
 
 import pytest
 
-from flashinfer_gemm.arch import Gpu
+from flashinfer_gemm.arch import TOOLKITS, Gpu
 from flashinfer_gemm.jit import MissingJITCacheError
-from flashinfer_gemm.runtime import Loader, ModuleFunction, dispatch
+from flashinfer_gemm.runtime import Loader, ModuleFunction, default_loader, dispatch, driver
 from flashinfer_gemm.runtime.providers import find_installed
-from tests.installation import install_providers, install_toolkit, isolate, provider
+from tests.installation import (
+    install_cutlass,
+    install_providers,
+    install_toolkit,
+    isolate,
+    provider,
+)
 
 MODULE = "fp4_quantization"
 HOPPER = Gpu(9, 0)
@@ -83,7 +90,7 @@ def test_the_error_names_the_gpu_what_is_installed_and_what_to_install(loader, t
         "blackwell",
         "sm_100a",
         "DISABLE_JIT",
-        "Install a flashinfer-jit",
+        "Install a flashinfer-gemm-jit-cache",
     ):
         assert part in str(error.value)
 
@@ -117,7 +124,7 @@ def test_without_a_compiler_the_error_says_so(loader, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"version": "0.0.1+cu130"}, "0.0.1.* flashinfer is version"),
+        ({"version": "0.0.1+cu130"}, "0.0.1.* flashinfer-gemm is version"),
         ({"toolkit": "12.9"}, "built for CUDA 12.9 and PyTorch for CUDA 13.0"),
         ({"libraries": {MODULE: {"size": 1}}}, "manifest is broken.*sha256"),
         ({"libraries": None}, "manifest is broken"),
@@ -138,8 +145,10 @@ def test_the_version_check_can_be_turned_off(loader, tmp_path, monkeypatch):
 
 def test_a_shim_that_raises_is_skipped(loader, monkeypatch):
     shim = SimpleNamespace(get_jit_cache_providers=lambda: 1 / 0)
-    monkeypatch.setitem(sys.modules, "flashinfer_jit_cache", shim)
-    with pytest.warns(RuntimeWarning, match="flashinfer_jit_cache is skipped: ZeroDivisionError"):
+    monkeypatch.setitem(sys.modules, "flashinfer_gemm_jit_cache", shim)
+    with pytest.warns(
+        RuntimeWarning, match="flashinfer_gemm_jit_cache is skipped: ZeroDivisionError"
+    ):
         assert not find_installed().providers
 
 
@@ -180,3 +189,76 @@ def test_two_different_gpus_each_get_their_own_function(loader, tmp_path, monkey
     assert [function[1], function[0]] == [("ada", "run"), ("hopper", "run")]
     with pytest.raises(ValueError, match="CUDA tensors"):
         function[-1]
+
+
+def install_under_flashinfers_name(monkeypatch, tmp_path, version):
+    info = tmp_path / f"site/flashinfer_jit_cache-{version}.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text(f"Name: flashinfer-jit-cache\nVersion: {version}\n")
+    monkeypatch.syspath_prepend(info.parent)
+    wheels = [provider(tmp_path, "theirs", "sm_90a", version=version)]
+    shim = SimpleNamespace(get_jit_cache_providers=lambda: wheels)
+    monkeypatch.setitem(sys.modules, "flashinfer_jit_cache", shim)
+
+
+def test_flashinfers_own_wheels_are_not_seen(loader, tmp_path, monkeypatch):
+    monkeypatch.setenv("FLASHINFER_DISABLE_VERSION_CHECK", "1")
+    install_under_flashinfers_name(monkeypatch, tmp_path, "0.7.8+cu130")
+    installed = find_installed()
+    assert (installed.providers, installed.skipped) == ([], [])
+
+
+def test_a_wheel_under_our_former_name_is_explained(loader, tmp_path, monkeypatch):
+    install_under_flashinfers_name(monkeypatch, tmp_path, "0.1.0+cu130")
+    advice = "Uninstall it .* install flashinfer-gemm-jit-cache"
+    with pytest.warns(RuntimeWarning, match=advice):
+        found = loader()
+    with pytest.raises(MissingJITCacheError, match=advice):
+        found.load(MODULE, HOPPER)
+
+
+@pytest.mark.parametrize(
+    ("toolkit", "oldest", "older", "branch"),
+    [("12.9", (12, 4), (12, 2), "R550"), ("13.0", (13, 0), (12, 9), "R580")],
+)
+def test_a_driver_that_is_too_old_is_named(
+    loader, tmp_path, monkeypatch, toolkit, oldest, older, branch
+):
+    monkeypatch.setattr("torch.version.cuda", toolkit)
+    monkeypatch.delenv("FLASHINFER_DISABLE_JIT")
+    install_toolkit(monkeypatch, tmp_path / "cuda", f"{toolkit}.1")
+    wheel = provider(tmp_path, "a", "sm_90a", toolkit=toolkit)
+    monkeypatch.setattr(driver, "cuda_version", lambda: oldest)
+    assert chosen(loader(wheel), HOPPER) == "a sm_90a"
+
+    monkeypatch.setattr(driver, "cuda_version", lambda: older)
+    with pytest.warns(RuntimeWarning, match=f"need NVIDIA driver {branch}"):
+        found = loader(wheel)
+    with pytest.raises(MissingJITCacheError, match=f"JIT cannot .* need NVIDIA driver {branch}"):
+        found.load(MODULE, HOPPER)
+
+
+def test_the_jit_leaves_out_by_name_what_an_old_cutlass_would_weaken(loader, tmp_path, monkeypatch):
+    monkeypatch.delenv("FLASHINFER_DISABLE_JIT")
+    install_toolkit(monkeypatch, tmp_path / "cuda")
+    install_cutlass(monkeypatch, tmp_path / "old", "4.2.0")
+    with pytest.warns(RuntimeWarning, match=r"gemm_sm120 is left out: CUTLASS 4\.2\.0 .* too old"):
+        assert not loader().choose("gemm_sm120", Gpu(12, 0))
+    assert loader().choose("gemm_portable", Gpu(12, 0))
+    install_cutlass(monkeypatch, tmp_path / "new", "4.10.0")
+    assert loader().choose("gemm_sm120", Gpu(12, 0))
+
+
+def test_a_variable_that_only_flashinfer_reads_is_reported(loader, monkeypatch):
+    monkeypatch.setenv("FLASHINFER_LOGLEVEL", "0")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        default_loader.__wrapped__()
+    monkeypatch.setenv("FLASHINFER_EXTRA_CUDAFLAGS", "-use_fast_math")
+    with pytest.warns(RuntimeWarning, match="ignores FLASHINFER_EXTRA_CUDAFLAGS,"):
+        default_loader.__wrapped__()
+
+
+def test_every_toolkit_has_an_oldest_driver(monkeypatch):
+    monkeypatch.setattr(driver, "cuda_version", lambda: (11, 8))
+    assert all(driver.too_old_for(toolkit.major) for toolkit in TOOLKITS)

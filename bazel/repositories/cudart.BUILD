@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_import")
+load("@rules_cc//cc:defs.bzl", "cc_import", "cc_library")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -10,4 +10,18 @@ alias(
 cc_import(
     name = "cudart",
     shared_library = ":file",
+)
+
+cc_library(
+    name = "static_runtime",
+    srcs = glob(
+        ["nvidia/*/lib/libcudart_static.a"],
+        allow_empty = True,
+    ),
+    linkopts = [
+        "-ldl",
+        "-lpthread",
+        "-lrt",
+    ],
+    alwayslink = True,
 )

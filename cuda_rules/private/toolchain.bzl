@@ -21,6 +21,7 @@ def _cuda_toolchain_impl(ctx):
         nvcc = ctx.file.nvcc,
         python = ctx.attr.python[PyRuntimeInfo],
         runtime = ctx.attr.runtime[CcInfo],
+        static_runtime = ctx.attr.static_runtime[CcInfo] if ctx.attr.static_runtime else None,
         version = parse_toolkit(ctx.attr.version),
     )]
 
@@ -37,6 +38,7 @@ cuda_toolchain = rule(
         "nvcc": attr.label(mandatory = True, allow_single_file = True, doc = "`bin/nvcc`."),
         "python": attr.label(mandatory = True, providers = [PyRuntimeInfo], doc = "Runs the actions' tools."),
         "runtime": attr.label(mandatory = True, providers = [CcInfo], doc = "libcudart for the target CPU."),
+        "static_runtime": attr.label(providers = [CcInfo], doc = "libcudart_static for the target CPU, if there is one."),
         "version": attr.string(mandatory = True, doc = "Such as `13.0`."),
         "_huge_pages": attr.label(default = ":libhuge_pages.so", allow_single_file = True, cfg = "exec"),
     },

@@ -63,6 +63,7 @@ def test_cache_is_shared_between_clones_and_may_fail(clone, server):
     build = [
         "build",
         "--config=ci",
+        "--disk_cache=",
         f"--remote_cache={server.url}",
         "--//cuda_rules:archs=8.0",
         "//tests/cuda_rules/probe:wheel_all",

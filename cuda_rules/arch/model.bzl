@@ -196,7 +196,7 @@ def _read_entry(entry):
     kind = text[-1:] if text[-1:] in [FAMILY, SPECIFIC] else PLAIN
     gpu = _numbers(text.removesuffix(kind))
     if not gpu:
-        _refuse(entry, "not an architecture; write it like 8.0, 9.0a, 12.0f, sm_90a or 8.0+PTX")
+        _refuse(entry, "not an architecture; write it like 8.0, 9.0a, 12.0f, sm_90a, 8.0+PTX or Hopper")
     return _with_kind(gpu, kind), codes
 
 def _check_exists(entry, arch):
@@ -236,6 +236,54 @@ def _specialised(arch, toolkit):
         return _with_kind(arch, FAMILY)
     return _with_kind(arch, SPECIFIC)
 
+# PyTorch's names for generations, as in torch.utils.cpp_extension. CMake's FindCUDA has the older ones.
+_GENERATIONS = {
+    "ada": "8.9+PTX",
+    "ampere": "8.0 8.6+PTX",
+    "ampere+tegra": "8.7",
+    "blackwell": "10.0 10.3 12.0 12.1+PTX",
+    "blackwell+tegra": "11.0",
+    "hopper": "9.0+PTX",
+    "turing": "7.5+PTX",
+    "volta": "7.0+PTX",
+    "volta+tegra": "7.2",
+}
+
+# `Common` in PyTorch's CMake files.
+_COMMON = "8.0 8.6 8.9 9.0 9.0a 10.0 10.0a 11.0a 12.0 12.0a"
+
+_TOO_OLD = ["fermi", "kepler", "maxwell", "pascal"]
+_OF_THIS_MACHINE = ["auto", "native"]
+
+def _every_gpu(toolkit, major_only):
+    """Follows nvcc's `-arch=all` and `all-major`: PTX is for the highest major version."""
+    gpus = [gpu_of(arch) for arch in targets(toolkit) if arch[2] == PLAIN]
+    kept = [gpu for gpu in gpus if not major_only or gpu[1] == 0 or gpu == gpus[0]]
+    return [version_name(gpu) for gpu in kept] + ["%d.0+PTX" % gpus[-1][0]]
+
+def _members(entry, text, toolkit):
+    """Spells a name's members as a toolkit does, without those that it cannot compile."""
+    members = [_read_entry(member) for member in text.split(" ")]
+    renamed = [(_with_kind(_name_in(gpu_of(arch), toolkit), arch[2]), codes) for arch, codes in members]
+    usable = [(arch, codes) for arch, codes in renamed if toolkit in toolkits_with(arch)]
+    if not usable:
+        _check_toolkit(entry, members[0][0], toolkit)
+    return [arch_name(arch) for arch, _ in usable[:-1]] + [arch_name(usable[-1][0]) + ("+PTX" if PTX in members[-1][1] else "")]
+
+def _expand(entry, toolkit):
+    """Returns the numbered entries for which an entry stands."""
+    name = entry.lower().removesuffix("+ptx")
+    if name in _OF_THIS_MACHINE:
+        _refuse(entry, "the result would depend on the GPUs of the machine that builds; name them, as `nvidia-smi --query-gpu=compute_cap --format=csv` prints them")
+    if name.split("+")[0] in _TOO_OLD:
+        _refuse(entry, "GPUs before Volta (7.0) are not supported")
+    if name in ["all", "all-major"]:
+        return _every_gpu(toolkit, major_only = name == "all-major")
+    if name != "common" and name not in _GENERATIONS:
+        return [entry]
+    members = _members(entry, _GENERATIONS.get(name, _COMMON), toolkit)
+    return members + ([members[-1].removesuffix("+PTX") + "+PTX"] if name != entry.lower() else [])
+
 def parse_list(text, toolkit, specialise = False):
     """Reads a list as people type it for FlashInfer, PyTorch, CMake or XLA.
 
@@ -256,7 +304,7 @@ def parse_list(text, toolkit, specialise = False):
         fail("the CUDA architecture list is empty; name at least one, such as 8.0 or 9.0a")
 
     images = []
-    for entry in entries.split(" "):
+    for entry in [member for typed in entries.split(" ") for member in _expand(typed, toolkit)]:
         arch, codes = _read_entry(entry)
         _check_exists(entry, arch)
         _check_toolkit(entry, arch, toolkit)

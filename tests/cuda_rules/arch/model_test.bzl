@@ -19,6 +19,8 @@ def _spellings_impl(ctx):
     env = unittest.begin(ctx)
     for text in ["8.0;9.0a+PTX", " 'SM_80' ,\tsm90A +ptx\r\n", "“80-real 90a 90-virtual 8.0”", "[\"sm_80\", \"90a\", \"compute_90\"]"]:
         asserts.equals(env, "sm_80 compute_90 sm_90a", _planned(text), text)
+    asserts.equals(env, "sm_87 sm_100 sm_120 compute_120", _planned("Ampere+Tegra;Blackwell+PTX", toolkit = (12, 8)))
+    asserts.equals(env, "sm_75 sm_80 sm_90 sm_100 sm_110 sm_120 compute_120", _planned("all-major"))
     for text in ["13.0", " 13.0.88", "CU130"]:
         asserts.equals(env, (13, 0), parse_toolkit(text))
     return unittest.end(env)

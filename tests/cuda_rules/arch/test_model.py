@@ -56,7 +56,11 @@ def test_kernel_with_needs(text, toolkit, kernel, images):
         ("9.0f", r"'9\.0f'.*use 9\.0 or 9\.0a"),
         ("9.0z", r"'9\.0z'.*not an architecture"),
         ("9.5", r"'9\.5'.*no such GPU"),
-        ("native", "'native'.*not an architecture"),
+        ("native", "'native'.*machine that builds.*nvidia-smi"),
+        ("8.0 Auto", "'Auto'.*machine that builds"),
+        ("Volta", r"'Volta'.*CUDA 12\.8 to 12\.9"),
+        ("Maxwell+Tegra", "'Maxwell.Tegra'.*before Volta"),
+        ("Hopper+Tegra", "'Hopper.Tegra'.*not an architecture"),
         (" ;, ", "empty"),
     ],
 )
@@ -82,6 +86,28 @@ def test_refusal_names_the_entry_and_the_fix(text, message):
 def test_runs_on(image, gpus):
     served = [str(gpu) for gpu in arch.GPUS if arch.runs_on(Image.parse(image), gpu)]
     assert served == gpus.split()
+
+
+@pytest.mark.parametrize(
+    ("name", "toolkit", "numbers"),
+    [
+        ("Turing;Ampere", "13.0", "7.5+PTX 8.0 8.6+PTX"),
+        ("ADA, hopper", "13.0", "8.9+PTX 9.0+PTX"),
+        ("Ampere + Tegra", "13.0", "8.7"),
+        ("Ampere+Tegra+PTX", "13.0", "8.7+PTX"),
+        ("Volta Volta+Tegra", "12.9", "7.0+PTX 7.2"),
+        ("Blackwell+PTX", "13.0", "10.0 10.3 12.0 12.1+PTX"),
+        ("Blackwell", "12.8", "10.0 12.0+PTX"),
+        ("Blackwell+Tegra", "13.0", "11.0"),
+        ("Blackwell+Tegra", "12.9", "10.1"),
+        ("Common", "12.8", "8.0 8.6 8.9 9.0 9.0a 10.0 10.0a 10.1a 12.0 12.0a"),
+        ("All", "13.0", "7.5 8.0 8.6 8.7 8.8 8.9 9.0 10.0 10.3 11.0 12.0+PTX 12.1"),
+        ("all-major 9.0a", "13.0", "7.5 8.0 9.0 9.0a 10.0 11.0 12.0+PTX"),
+    ],
+)
+def test_a_name_stands_for_the_members_that_the_toolkit_has(name, toolkit, numbers):
+    toolkit = Toolkit.parse(toolkit)
+    assert arch.parse_list(name, toolkit) == arch.parse_list(numbers, toolkit)
 
 
 def test_flashinfer_reading_of_bare_numbers():

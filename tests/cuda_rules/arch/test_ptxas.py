@@ -1,7 +1,9 @@
-"""The model against a pinned ptxas."""
+"""The model against a pinned ptxas and nvcc."""
 
 import re
 import subprocess
+
+import pytest
 
 from cuda_rules import arch
 from tests import tools
@@ -13,7 +15,11 @@ TARGETS = arch.targets(TOOLKIT)
 
 def assemble(source, target):
     command = [PTXAS, f"--gpu-name=sm_{target.number}", source, "-o", source.with_suffix(".cubin")]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    for _ in range(3):  # ptxas 13.4 crashes in rare runs, which is neither a yes nor a no.
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        if result.returncode >= 0:
+            break
+    return result
 
 
 def test_ptxas_knows_the_same_targets():
@@ -34,3 +40,15 @@ def test_ptxas_agrees_on_every_pair(tmp_path):
             if (assemble(source, target).returncode == 0) != arch.compiles_for(virtual, target):
                 disagreements.append(f"{virtual} for {target}")
     assert not disagreements
+
+
+@pytest.mark.parametrize("name", ["all", "all-major"])
+def test_nvcc_reads_a_name_alike(name):
+    command = [tools.path("NVCC"), f"-arch={name}", "-ccbin", tools.path("CXX"), "--dryrun"]
+    steps = subprocess.run([*command, "-c", "a.cu"], capture_output=True, text=True, check=True)
+    images = {
+        f"{'sm' if kind == 'elf' else 'compute'}_{number}"
+        for kind, number in re.findall(r"kind=(\w+),sm=(\d+)", steps.stderr)
+        if int(number) >= 70
+    }
+    assert images == set(map(str, arch.parse_list(name, TOOLKIT)))

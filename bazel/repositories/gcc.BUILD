@@ -1,5 +1,6 @@
 load("@bazel_tools//tools/cpp:unix_cc_toolchain_config.bzl", "cc_toolchain_config")
 load("@rules_cc//cc:defs.bzl", "cc_toolchain")
+load("@flashinfer_bazel//bazel/toolchains:host_flags.bzl", "CXX_FLAGS", "OPT_FLAGS")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -96,7 +97,7 @@ cc_toolchain_config(
         "%s/%s" % (ROOT, GCC),
         "%sysroot%/usr/include",
     ],
-    cxx_flags = ["-std=c++17"],
+    cxx_flags = CXX_FLAGS,
     dbg_compile_flags = ["-g"],
     host_system_name = "x86_64-conda-linux-gnu",
     link_flags = [
@@ -109,12 +110,7 @@ cc_toolchain_config(
         "-lm",
         "-lpthread",
     ],
-    opt_compile_flags = [
-        "-O2",
-        "-DNDEBUG",
-        "-ffunction-sections",
-        "-fdata-sections",
-    ],
+    opt_compile_flags = OPT_FLAGS,
     opt_link_flags = ["-Wl,--gc-sections"],
     supports_start_end_lib = False,
     target_libc = "glibc_2.28",

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import re
-import struct
 from collections import Counter
 from collections.abc import Iterator
-from io import BytesIO
 from typing import NamedTuple
 
-from elftools.elf.elffile import ELFFile
-
 from cuda_rules.arch import Gpu, Image
+from cuda_rules.audit import elf
 
 # From 7.0 on an instruction has 16 bytes, with the opcode in its low 12 bits. Reading them
 # directly takes a fraction of nvdisasm's time; the tests compare the two on every architecture.
-_INSTRUCTION = struct.Struct("<H14x")
+_OPCODE = 0xFFF
 _FIRST_GPU = Gpu(7, 0)
 _ACQBULK = 0x82E  # griddepcontrol.wait
 _IDLE = {_ACQBULK, 0x82D, 0x918, 0x947, 0x94D, 0x95C}  # PREEXIT, NOP, BRA, EXIT, BPT
 _CALLS = {0x943, 0x944}
 _ENTRY_POINT = 0x10  # In a symbol's st_other.
-_SYMBOL = struct.Struct("<IBBH16x")  # Name, info, other, section.
 
 _PTX_FUNCTION = re.compile(r"^(?:\.\w+ )*\.(entry|func)\b", re.MULTILINE)
 _PTX_IDLE = re.compile(
@@ -37,25 +33,26 @@ class Kernel(NamedTuple):
     empty: bool
 
 
+def _entry_sections(cubin: elf.Elf) -> set[int]:
+    return {each.section for each in cubin.symbols(elf.SYMTAB) if each.other & _ENTRY_POINT}
+
+
 def _in_cubin(code: bytes, image: Image) -> Iterator[Kernel]:
-    with BytesIO(code) as file:
-        sections = list(ELFFile(file).iter_sections())
-        (symbols,) = (section.data() for section in sections if section.name == ".symtab")
-        entries = {
-            index for _, _, other, index in _SYMBOL.iter_unpack(symbols) if other & _ENTRY_POINT
-        }
-        functions = {
-            index: Counter(word & 0xFFF for (word,) in _INSTRUCTION.iter_unpack(section.data()))
-            for index, section in enumerate(sections)
-            if section.name.startswith(".text.")
-        }
-    helper_waits = any(_ACQBULK in functions[index] for index in functions.keys() - entries)
+    cubin = elf.Elf(code)
+    entries = _entry_sections(cubin)
+    functions = {
+        index: Counter(memoryview(cubin.content(section)).cast("H")[::8])
+        for index, section in enumerate(cubin.sections)
+        if section.name.startswith(".text.")
+    }
+    opcodes = {index: {word & _OPCODE for word in words} for index, words in functions.items()}
+    helper_waits = any(_ACQBULK in opcodes[index] for index in functions.keys() - entries)
     for index in sorted(functions.keys() & entries):
-        opcodes = functions[index]
-        waits = _ACQBULK in opcodes or (helper_waits and not _CALLS.isdisjoint(opcodes))
+        used = opcodes[index]
+        waits = _ACQBULK in used or (helper_waits and not _CALLS.isdisjoint(used))
         # Even an empty kernel has one more instruction, which sets up its stack pointer.
-        empty = sum(count for opcode, count in opcodes.items() if opcode not in _IDLE) <= 1
-        yield Kernel(sections[index].name.removeprefix(".text."), image, waits, empty)
+        busy = sum(count for word, count in functions[index].items() if word & _OPCODE not in _IDLE)
+        yield Kernel(cubin.sections[index].name.removeprefix(".text."), image, waits, busy <= 1)
 
 
 def _in_ptx(code: bytes, image: Image) -> Iterator[Kernel]:
@@ -77,3 +74,10 @@ def read(image: Image, code: bytes) -> Iterator[Kernel]:
         yield from _in_ptx(code, image)
     elif image.arch.gpu >= _FIRST_GPU:
         yield from _in_cubin(code, image)
+
+
+def any_in(image: Image, code: bytes) -> bool:
+    """Tells whether an image holds a kernel, without looking at its instructions."""
+    if image.code == "ptx":
+        return b".entry" in code
+    return bool(_entry_sections(elf.Elf(code)))

@@ -27,6 +27,7 @@ class Manifest:
                 default,
                 images=[list(map(arch.Image.parse, names)) for names in each["kernels"].values()],
                 gpus=[arch.Arch.parse(gpu).gpu for gpu in each["gpus"]],
+                more_images=content["provider_id"] != "all",
                 pdl=each["pdl"],
                 libraries=[*default.libraries, *each["allowed_libraries"]],
             )
@@ -53,5 +54,5 @@ class Manifest:
                     "manifest", self._name, f"module {module} is not the file that was listed"
                 )
         for tag, gpu in self._gpus.items():
-            if not any(each.weakest_image(gpu) for each in held.values()):
+            if not any(each.serves(gpu) for each in held.values()):
                 yield Finding("gpu", self._name, f"it lists {tag}, but no module runs on that GPU")

@@ -41,21 +41,32 @@ def test_sound_library_and_its_table(audit, compile_cuda, capsys):
     ]
 
     assert main([str(path)]) == 0
-    assert re.search(r"^fixture .* native +family +none", capsys.readouterr().out, re.MULTILINE)
+    table = capsys.readouterr().out
+    assert re.search(
+        r"^module +size +8\.0 +8\.6 .*\nfixture .* native +family ", table, re.MULTILINE
+    )
+    assert "not served: 7.0 7.2 7.5 8.7 9.0" in table
 
 
 @pytest.mark.parametrize("mode", ["speed", "size"], ids=["lz4", "zstd"])
 def test_compressed_images(audit, compile_cuda, mode):
     options = [f"--compress-mode={mode}", "-Xfatbin=-compress-all"]
     result = audit(compile_cuda(BLACKWELL_ONLY, "sm_80", "compute_80", options=options))
-    assert result.messages.count("compiled away from _Z14blackwell_onlyPi") == 2
+    assert "in sm_80 compute_80 the body was compiled away from blackwell_only(" in result.messages
 
 
 def test_false_claims(audit, compile_cuda):
     path = compile_cuda(KERNEL, "sm_120a")
     assert audit(path, "--images=sm_120f").checks == ["images"]
+    assert audit(path, "--images=sm_120f", "--more-images").checks == ["images"]
     assert audit(path, "--gpu=12.1").checks == ["gpu"]
     assert audit(path, "--cpu=aarch64").checks == ["cpu"]
+
+
+def test_more_images_than_claimed(audit, compile_cuda):
+    path = compile_cuda(KERNEL, "sm_80", "sm_90")
+    assert audit(path, "--images=sm_80").checks == ["images"]
+    assert audit(path, "--images=sm_80", "--more-images").checks == []
 
 
 @pytest.mark.parametrize("code", ["compute_90a", "compute_120f"])
@@ -70,20 +81,28 @@ def test_missing_pdl_wait(audit, compile_cuda):
     path = compile_cuda(KERNEL + WAITING + PDL_LAUNCH, "sm_80", "sm_90a", "compute_90")
     result = audit(path)
     assert result.checks == ["pdl-wait"]
-    assert re.findall(r"in (\w+) there is no wait in (.*)", result.messages) == [
-        ("compute_90", "_Z5storePi"),
-        ("sm_90a", "_Z5storePi"),
-    ]
+    assert "in compute_90 sm_90a there is no wait in store(int*)\n" in result.messages
+    assert "pdl = False" in audit(path, "--quiet").messages
+    assert audit(path, strict=False).status == 0
     assert audit(path, "--no-pdl").status == 0
+
+
+@pytest.mark.parametrize(("own", "checks"), [("", []), (WAITING, ["pdl-wait"])])
+def test_launches_of_cub_are_no_sign_of_pdl(audit, compile_cuda, own, checks):
+    cub = "namespace cub { __global__ void reduce(int* p) { *p = 2; } }\n"
+    result = audit(compile_cuda(KERNEL + cub + own + PDL_LAUNCH, "sm_90"))
+    assert result.checks == checks
+    assert "reduce" not in result.messages
 
 
 def test_kernel_compiled_away(audit, compile_cuda):
     result = audit(compile_cuda(KERNEL + BLACKWELL_ONLY, "sm_90a", "sm_100a", "compute_80"))
     assert result.checks == ["empty-kernel"]
-    assert re.findall(r"in (\w+) the body was compiled away from (.*)", result.messages) == [
-        ("compute_80", "_Z14blackwell_onlyPi"),
-        ("sm_90a", "_Z14blackwell_onlyPi"),
-    ]
+    assert (
+        "in compute_80 sm_90a the body was compiled away from blackwell_only(int*)\n"
+        in result.messages
+    )
+    assert result.report["findings"][0]["names"] == ["_Z14blackwell_onlyPi"]
 
 
 def test_reported_findings_do_not_refuse(audit, compile_cuda, tmp_path):
@@ -103,7 +122,7 @@ def test_kernel_that_the_host_code_does_not_know(audit, compile_cuda):
     only_older = "\n#if __CUDA_ARCH__ == 800\n__global__ void older(int* x) { *x = 2; }\n#endif\n"
     result = audit(compile_cuda(KERNEL + only_older, "sm_80", "sm_90a"))
     assert result.checks == ["unregistered-kernel"]
-    assert "than sm_80, and does not know _Z5olderPi" in result.messages
+    assert "than sm_80, and does not know older(int*)" in result.messages
 
 
 def test_opcodes_mean_what_nvdisasm_says(compile_cuda):

@@ -28,7 +28,7 @@ def altered(tmp_path):
 
 
 def test_sound_wheel(audit):
-    result = audit(WHEEL, "--require=probe")
+    result = audit(WHEEL, "--require-module=probe")
     assert (result.status, list(result.report["libraries"])) == (0, [MODULE])
 
 
@@ -55,7 +55,7 @@ def test_false_manifest(audit, altered, change, checks, message):
 
 
 def test_missing_module(audit):
-    result = audit(WHEEL, "--require=probe", "--require=mxfp8_gemm")
+    result = audit(WHEEL, "--require-module=probe", "--require-module=mxfp8_gemm")
     assert result.checks == ["missing-module"]
     assert "mxfp8_gemm" in result.messages
 

@@ -92,7 +92,8 @@ def stock_wheels(name, version, providers, rows):
             modules = id + ".modules",
             provider_id = id,
             reported_checks = _REPORTED_CHECKS,
-            required = [label.rpartition(":")[2] for label in modules],
+            required_modules = [label.rpartition(":")[2] for label in modules],
+            shim = "shim",
             **common
         )
     native.filegroup(name = name, srcs = ["modules.tsv", "skipped.tsv"])

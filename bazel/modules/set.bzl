@@ -1,8 +1,8 @@
 """Finds every `cuda_module` in a tree of packages, so that no list of them can fall behind."""
 
-load("//cuda_rules:defs.bzl", "CudaModuleInfo")
+load("//cuda_rules:defs.bzl", "CudaModuleInfo", "CudaModuleSetInfo")
 
-ModuleSetInfo = provider("Modules with distinct names.", fields = {"modules": "A list of CudaModuleInfo."})
+ModuleSetInfo = CudaModuleSetInfo
 
 def _module_set_impl(ctx):
     modules = {}

@@ -54,7 +54,7 @@ def runners(output):
 
 
 def wheel(clone):
-    (path,) = clone.root.glob("bazel-bin/tests/cuda_rules/probe/wheel_all.audited/*.whl")
+    (path,) = clone.root.glob("bazel-bin/tests/cuda_rules/probe/wheel_all/*.whl")
     return path.read_bytes()
 
 

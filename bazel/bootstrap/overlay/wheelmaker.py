@@ -1,4 +1,4 @@
-"""The program behind rules_python 0.22's `py_wheel`, for the options that this build uses."""
+"""The program behind rules_python 0.22's `py_wheel`, which Debian does not package."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ def _arguments() -> argparse.Namespace:
         parser.add_argument(f"--{name}", type=Path, required=True)
     for name in ("entry_points_file", "description_file"):
         parser.add_argument(f"--{name}", type=Path)
-    parser.add_argument("--strip_path_prefix", action="append", default=[])
+    for name in ("strip_path_prefix", "extra_distinfo_file"):
+        parser.add_argument(f"--{name}", action="append", default=[])
     return parser.parse_args()
 
 
@@ -29,11 +30,13 @@ def _payload(listing: Path, prefixes: list[str]) -> dict[str, Path]:
     for line in listing.read_text().splitlines():
         name, _, source = line.partition(";")
         prefix = next((prefix for prefix in prefixes if name.startswith(prefix)), "")
-        files[name.removeprefix(prefix).lstrip("/")] = Path(source)
+        root = Path(source)
+        for path in filter(Path.is_file, [root, *root.rglob("*")]):
+            files[str(Path(name.removeprefix(prefix).lstrip("/"), path.relative_to(root)))] = path
     return files
 
 
-def _dist_info(args: argparse.Namespace, tag: str) -> dict[str, str]:
+def _dist_info(args: argparse.Namespace, tag: str) -> dict[str, bytes]:
     description = args.description_file.read_text() if args.description_file else ""
     pure = "true" if args.platform == "any" else "false"
     files = {
@@ -42,7 +45,10 @@ def _dist_info(args: argparse.Namespace, tag: str) -> dict[str, str]:
     }
     if args.entry_points_file:
         files["entry_points.txt"] = args.entry_points_file.read_text() + "\n"
-    return files
+    extra = (each.split(";", 1) for each in args.extra_distinfo_file)
+    return {name: text.encode() for name, text in files.items()} | {
+        name: Path(source).read_bytes() for name, source in extra
+    }
 
 
 def _add(wheel: zipfile.ZipFile, name: str, content: bytes) -> tuple[str, str, int]:
@@ -63,8 +69,8 @@ def main() -> None:
     with zipfile.ZipFile(args.out, "w") as wheel:
         for name, source in sorted(_payload(args.input_file_list, args.strip_path_prefix).items()):
             rows.writerow(_add(wheel, name, source.read_bytes()))
-        for name, text in _dist_info(args, tag).items():
-            rows.writerow(_add(wheel, f"{stem}.dist-info/{name}", text.encode()))
+        for name, content in _dist_info(args, tag).items():
+            rows.writerow(_add(wheel, f"{stem}.dist-info/{name}", content))
         rows.writerow((f"{stem}.dist-info/RECORD", "", ""))
         _add(wheel, f"{stem}.dist-info/RECORD", record.getvalue().encode())
     args.name_file.write_text(f"{stem}-{tag}.whl")

@@ -1,0 +1,1 @@
+"""Makes the wheels of `cuda_wheel`."""

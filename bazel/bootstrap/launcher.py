@@ -6,30 +6,26 @@ import os
 import platform
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
-from bazel.bootstrap import rule_sets
-from bazel.pins import debian, store
+from bazel.bootstrap import project, rule_sets
+from bazel.pins import store
 from bazel.pins.install import ensure
-
-
-def rules_come_from_debian() -> bool:
-    choice = os.environ.get("FLASHINFER_BAZEL_RULES", "").strip().lower()
-    if choice not in ("", "debian", "registry"):
-        raise store.FetchError(f"FLASHINFER_BAZEL_RULES is {choice!r}; use debian or registry")
-    return choice == "debian" if choice else debian.is_host()
 
 
 def _command(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     host = f"{platform.system()} {platform.machine()}"
     if host != "Linux x86_64":
         raise store.FetchError(f"the pinned compilers need a Linux x86_64 host; this is {host}")
-    startup = [f"--bazelrc={rule_sets.bazelrc()}"] if rules_come_from_debian() else []
     prefix = ensure("bazel")
     # The helpers that this build of Bazel unpacks for itself cannot find their libraries; those
     # that the package ships can. Its own wrapper script is avoided: it splits quoted arguments.
     install_base = next((prefix / "share/bazel/install").iterdir())
-    startup.append(f"--install_base={install_base}")
+    startup = [f"--install_base={install_base}"]
+    here = project.read(Path.cwd(), arguments)
+    if (source := rule_sets.source(here)) != "registry":
+        startup.append(f"--bazelrc={rule_sets.bazelrc(source, here, install_base)}")
     # Bazel knows --version only as its sole argument.
     options = arguments if list(arguments) == ["--version"] else [*startup, *arguments]
     environment = {**os.environ, "JAVA_HOME": str(prefix / "lib/jvm")}

@@ -21,7 +21,7 @@ def _lock(bundle: dict[str, Any]) -> dict[str, Any]:
         from_conda = {_project(pin) for pin in lock.get("conda", [])}
         lock["pypi"] = [pin for pin in pins if _project(pin) not in from_conda]
     if "debian" in bundle:
-        lock["debian"] = debian.resolve(bundle["debian"])
+        lock["debian"] = debian.resolve(bundle["debian"], bundle.get("suite"))
     return lock
 
 

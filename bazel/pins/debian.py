@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory
 
 from bazel.pins.store import FetchError, digest, run
 
-_SUITE = "forky"
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _ANY = "any"
 
@@ -21,9 +20,13 @@ def is_host() -> bool:
     return platform.freedesktop_os_release()["ID"] == "debian"
 
 
+def _release() -> str:
+    return platform.freedesktop_os_release().get("VERSION_CODENAME", "sid")
+
+
 def _mirror() -> str:
     """Returns the mirror from which the host gets its own release."""
-    release = platform.freedesktop_os_release().get("VERSION_CODENAME", _SUITE)
+    release = _release()
     listing = run(
         ["apt-get", "indextargets", "--no-release-info", "--format=$(RELEASE) $(REPO_URI)"]
     )
@@ -34,13 +37,14 @@ def _mirror() -> str:
 
 
 @contextmanager
-def _unpacked(names: Sequence[str]) -> Iterator[dict[str, tuple[str, Path]]]:
+def _unpacked(names: Sequence[str], suite: str | None) -> Iterator[dict[str, tuple[str, Path]]]:
     """Yields each package's upstream version and files. apt checks the archive's signature."""
+    suite = suite or _release()
     with TemporaryDirectory() as scratch:
         state = Path(scratch)
         (state / "lists/partial").mkdir(parents=True)
         (state / "sources.list").write_text(
-            f"deb [signed-by={_KEYRING}] {_mirror()} {_SUITE} main\n"
+            f"deb [signed-by={_KEYRING}] {_mirror()} {suite} main\n"
         )
         # The host's update hooks would touch the system's own caches.
         (state / "apt.conf").write_text("#clear APT::Update;\n")
@@ -54,7 +58,7 @@ def _unpacked(names: Sequence[str]) -> Iterator[dict[str, tuple[str, Path]]]:
             "-oAcquire::Languages=none",
         ]
         run([*apt, "update", "--error-on=any"])
-        run([*apt, "download", *(f"{name}/{_SUITE}" for name in names)], cwd=state)
+        run([*apt, "download", *(f"{name}/{suite}" for name in names)], cwd=state)
         packages = {}
         for name in names:
             archive = next(state.glob(f"{name}_*.deb"))
@@ -72,26 +76,25 @@ def _content_hash(files: Path) -> str:
     )
 
 
-def resolve(versions: Mapping[str, str]) -> list[str]:
+def resolve(versions: Mapping[str, str], suite: str | None) -> list[str]:
     """Returns `name version sha256` for each package, or `name any any` if any will do."""
     pins = []
-    with _unpacked(list(versions)) as packages:
+    with _unpacked(list(versions), suite) as packages:
         for name, (version, files) in packages.items():
             if versions[name] not in ("", version):
-                raise FetchError(f"Debian {_SUITE} has {name} {version}, not {versions[name]}")
+                raise FetchError(f"Debian has {name} {version}, not {versions[name]}")
             content = f"{version} {_content_hash(files)}" if versions[name] else f"{_ANY} {_ANY}"
             pins.append(f"{name} {content}")
     return sorted(pins)
 
 
-def install(pins: Sequence[str], folder: Path) -> None:
-    """Unpacks the pinned packages into one folder."""
+def install(pins: Sequence[str], folder: Path, suite: str | None) -> None:
+    """Unpacks the pinned packages of a suite, by default the host's own, into one folder."""
     wanted = {name: (version, sha256) for name, version, sha256 in map(str.split, pins)}
-    with _unpacked(list(wanted)) as packages:
+    with _unpacked(list(wanted), suite) as packages:
         for name, (version, files) in packages.items():
             if wanted[name] not in ((_ANY, _ANY), (version, _content_hash(files))):
                 raise FetchError(
-                    f"Debian's {name} {version} is not the pinned {wanted[name][0]} with its hash; "
-                    "set FLASHINFER_BAZEL_RULES=registry, or update the pins"
+                    f"{name} {version} is not the pinned {wanted[name][0]} by its hash"
                 )
             shutil.copytree(files, folder, symlinks=True, dirs_exist_ok=True)

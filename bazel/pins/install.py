@@ -14,9 +14,13 @@ from bazel.pins import bytecode, conda, cxx_runtime, debian, pypi, store
 LOCKS = Path(__file__).with_name("locks")
 
 
+def lock_text(name: str) -> bytes:
+    return (LOCKS / f"{name}.json").read_bytes()
+
+
 def ensure(name: str) -> Path:
     """Returns the folder that holds a bundle, fetching it if need be."""
-    text = (LOCKS / f"{name}.json").read_bytes()
+    text = lock_text(name)
     return store.cached(name, [text], lambda folder: _install(name, json.loads(text), folder))
 
 
@@ -46,7 +50,7 @@ def _install(name: str, lock: dict[str, Any], folder: Path) -> None:
         pypi.install(pip(), lock["pypi"], folder / lock.get("site", ""), lock.get("cpu", "x86_64"))
     if "debian" in lock:
         store.say(f"fetching {name}: {len(lock['debian'])} from Debian")
-        debian.install(lock["debian"], folder)
+        debian.install(lock["debian"], folder, lock.get("suite"))
 
     for pattern in lock.get("remove", []):
         for path in sorted(folder.glob(pattern), reverse=True):

@@ -4,14 +4,11 @@ package(default_visibility = ["//visibility:public"])
 
 filegroup(
     name = "files",
-    srcs = glob([
-        "cramjam/**",
-        "elftools/**",
-    ]),
+    srcs = glob(["cramjam/**"]),
 )
 
 py_library(
     name = "audit_libraries",
-    data = [":files"],
+    data = [":files"] + glob(["elftools/**"]),
     imports = ["."],
 )

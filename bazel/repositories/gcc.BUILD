@@ -1,6 +1,6 @@
 load("@bazel_tools//tools/cpp:unix_cc_toolchain_config.bzl", "cc_toolchain_config")
-load("@rules_cc//cc:defs.bzl", "cc_toolchain")
 load("@flashinfer_bazel//bazel/toolchains:host_flags.bzl", "CXX_FLAGS", "OPT_FLAGS")
+load("@rules_cc//cc:defs.bzl", "cc_toolchain")
 
 package(default_visibility = ["//visibility:public"])
 

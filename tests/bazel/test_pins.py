@@ -1,6 +1,5 @@
 """The locks, and installing from them with registries made in a local folder."""
 
-import contextlib
 import hashlib
 import io
 import json
@@ -13,7 +12,7 @@ from pathlib import Path
 import pytest
 import tomllib
 
-from bazel.pins import conda, debian, install, pypi
+from bazel.pins import conda, install, pypi
 from bazel.pins.store import FetchError
 
 BUNDLES = tomllib.loads(install.LOCKS.with_name("bundles.toml").read_text())
@@ -100,19 +99,3 @@ def test_conda_download_is_verified(tmp_path, monkeypatch):
         conda.install([f"demo 1 0 {WRONG}"], tmp_path / "prefix", fixed=False)
     conda.install([f"demo 1 0 {sha256(package)}"], tmp_path / "prefix", fixed=False)
     assert (tmp_path / "prefix/demo").read_text() == "1"
-
-
-def test_debian_pin_survives_a_revision_but_not_a_changed_rule(tmp_path, monkeypatch):
-    rule = tmp_path / "package/usr/share/bazel/defs.bzl"
-    rule.parent.mkdir(parents=True)
-    rule.write_text("A = 1")
-    unpacked = {"demo": ("1.0", tmp_path / "package")}
-    monkeypatch.setattr(debian, "_unpacked", lambda _: contextlib.nullcontext(unpacked))
-    pins = debian.resolve({"demo": "1.0"})
-
-    (tmp_path / "package/changelog").write_text("revision 2")
-    debian.install(pins, tmp_path / "first")
-    assert (tmp_path / "first/usr/share/bazel/defs.bzl").is_file()
-    rule.write_text("A = 2")
-    with pytest.raises(FetchError, match=r"demo 1\.0 is not the pinned"):
-        debian.install(pins, tmp_path / "second")

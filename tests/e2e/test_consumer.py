@@ -3,10 +3,11 @@
 import re
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
-from bazel.bootstrap import launcher
+from bazel.bootstrap import project, rule_sets
 from tests import tools
 
 
@@ -64,10 +65,13 @@ def test_compiler_errors_name_the_file_and_line(consumer):
     assert "Traceback" not in output
 
 
-@pytest.mark.skipif(not launcher.rules_come_from_debian(), reason="the registry has rules_cuda")
+@pytest.mark.skipif(
+    rule_sets.source(project.read(Path.cwd(), [])) == "registry",
+    reason="the registry has rules_cuda",
+)
 def test_the_adapter_says_why_it_is_unavailable(consumer):
     (consumer.workspace / "adapted").mkdir()
     (consumer.workspace / "adapted/BUILD.bazel").write_text(
         'load("@flashinfer_bazel//cuda_rules:rules_cuda.bzl", "cuda_library")'
     )
-    assert "Debian, which does not package it" in consumer.bazel("build", "//adapted:all", status=1)
+    assert "Debian does not package it" in consumer.bazel("build", "//adapted:all", status=1)

@@ -1,0 +1,3 @@
+"""Stands in for skylib's `shell.quote`."""
+
+shell = struct(quote = lambda text: "'%s'" % text.replace("'", "'\\''"))

@@ -1,0 +1,4 @@
+"""Stands in for skylib's `copy_file`."""
+
+def copy_file(name, src, out, **kwargs):
+    native.genrule(name = name, srcs = [src], outs = [out], cmd = "cp '$<' '$@'", **kwargs)

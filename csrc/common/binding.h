@@ -13,11 +13,16 @@
 #include <initializer_list>
 #include <sstream>
 
+// Raises the Python exception of that name with the streamed message. TVM_FFI_THROW would add line
+// numbers, which tell a caller nothing and make a new comment a reason to compile again.
+#define FLASHINFER_RAISE(kind) \
+  ::tvm::ffi::details::ErrorBuilder(#kind, std::string(), false).stream()
+
 // Raises Python's ValueError with the streamed message unless `condition` holds.
 #define FLASHINFER_REQUIRE(condition) \
   if (condition) {                    \
   } else                              \
-    TVM_FFI_THROW(ValueError)
+    FLASHINFER_RAISE(ValueError)
 
 namespace flashinfer {
 
@@ -36,7 +41,7 @@ inline constexpr DLDataType kFloat4E2m1x2{kDLFloat4_e2m1fn, 4, 2};
 inline void check_cuda(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Or PyTorch would report it again, against its own next call.
-  TVM_FFI_THROW(RuntimeError) << what << " failed: " << cudaGetErrorString(status);
+  FLASHINFER_RAISE(RuntimeError) << what << " failed: " << cudaGetErrorString(status);
 }
 
 // A tensor under the name that the caller knows it by. The checks chain, and raise ValueError.
@@ -65,7 +70,8 @@ class Argument {
     for (const DLDataType& type : allowed) {
       names << (&type == allowed.begin() ? "" : " or ") << type;
     }
-    TVM_FFI_THROW(ValueError) << name << " must be " << names.str() << ", not " << tensor.dtype();
+    FLASHINFER_RAISE(ValueError) << name << " must be " << names.str() << ", not "
+                                 << tensor.dtype();
   }
 
   const Argument& rank(int expected) const {
@@ -93,7 +99,7 @@ class Argument {
   }
 
   const Argument& contiguous() const {
-    FLASHINFER_REQUIRE(tensor.IsContiguous()) << name << " must be contiguous";
+    FLASHINFER_REQUIRE(is_contiguous()) << name << " must be contiguous";
     return *this;
   }
 
@@ -102,6 +108,11 @@ class Argument {
         << name << " must start at a multiple of " << bytes << " bytes; clone() it";
     return *this;
   }
+
+  // tvm-ffi 0.1.11 looks at the strides of an empty tensor, which mean nothing.
+  bool is_contiguous() const { return tensor.IsContiguous() || tensor.numel() == 0; }
+
+  int64_t element_bytes() const { return tensor.dtype().bits * tensor.dtype().lanes / 8; }
 
   template <typename T = void>
   T* data() const {

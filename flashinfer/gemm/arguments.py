@@ -1,16 +1,18 @@
-"""What the operators check in Python: backend names, and what the output's allocation needs."""
+"""What the operators do to their arguments in Python. The binding checks all else."""
 
+import numbers
 from collections.abc import Callable, Collection
-from typing import ParamSpec, Protocol, cast
+from typing import Any, ParamSpec, Protocol, cast
 
 import torch
 from torch import Tensor
 
 from flashinfer_gemm import arch
-from flashinfer_gemm.gemm import call
+from flashinfer_gemm.gemm.call import PACKED_TILE_ROWS, Call, GlobalScale
 from flashinfer_gemm.gemm.modules import PORTABLE
 from flashinfer_gemm.jit import spec
 from flashinfer_gemm.quantization.arguments import check_tensor
+from flashinfer_gemm.runtime import is_traced
 from flashinfer_gemm.utils import BackendSupportedError
 
 P = ParamSpec("P")
@@ -67,27 +69,78 @@ def shape_of(name: str, tensor: Tensor, rank: int) -> torch.Size:
     return shape
 
 
-def _result_shape(a: Tensor, b: Tensor, options: int) -> tuple[int, ...]:
-    operator = options & call.OPERATOR_MASK
-    if operator == call.BMM_FP8:
+def check_on_gpu(name: str, tensor: Tensor) -> None:
+    """Lets a traced call pass, since a model may be exported on a machine without a GPU."""
+    if not (tensor.is_cuda or is_traced()):
+        raise ValueError(f"{name} must be a CUDA tensor")
+
+
+def _result_shape(a: Tensor, b: Tensor, options: str) -> tuple[int, ...]:
+    words = options.split()
+    if words[0] == "bmm_fp8":
         return *shape_of("A", a, 3)[:2], shape_of("B", b, 3)[2]
     m = shape_of("a", a, 2)[0]
-    if operator == call.MM_BF16_FP4:
-        return m, shape_of("b", b, 3)[0] * call.PACKED_TILE_ROWS
-    if operator == call.MM_FP8 and options & call.SHUFFLED:
+    if words[0] == "mm_bf16_fp4":
+        return m, shape_of("b", b, 3)[0] * PACKED_TILE_ROWS
+    if words[0] == "mm_fp8" and "shuffled" in words:
         return m, shape_of("b", b, 3)[1]
-    return m, shape_of("b", b, 2)[0 if operator in (call.MM_FP8, call.GROUPWISE) else 1]
+    return m, shape_of("b", b, 2)[0 if words[0] in ("mm_fp8", "mm_fp8_groupwise") else 1]
 
 
-def output(a: Tensor, b: Tensor, out: Tensor | None, dtype: torch.dtype, options: int) -> Tensor:
-    """Returns ``out``, or a new tensor beside ``a`` for the result of a call."""
+def check_result(
+    a: Tensor, b: Tensor, out: Tensor | None, dtype: torch.dtype, options: str
+) -> tuple[int, ...]:
+    """Returns the shape of the result, once ``dtype`` and any ``out`` are known to suit it."""
     shape = _result_shape(a, b, options)
-    dtype_name = "dtype" if options & call.OPERATOR_MASK == call.BMM_FP8 else "out_dtype"
-    if out is None:
-        if dtype not in _OUT_DTYPES:
-            raise ValueError(f"{dtype_name} must be torch.bfloat16 or torch.float16, not {dtype!r}")
-        return a.new_empty(shape, dtype=dtype)
-    check_tensor("out", out)
-    if out.dtype != dtype:
-        raise ValueError(f"out is {out.dtype} but {dtype_name} is {dtype!r}")
-    return out
+    a_name, dtype_name = ("A", "dtype") if options.startswith("bmm") else ("a", "out_dtype")
+    if out is not None:
+        check_tensor("out", out)
+        if out.dtype != dtype:
+            raise ValueError(f"out is {out.dtype} but {dtype_name} is {dtype!r}")
+        if out.shape != shape:
+            raise ValueError(f"out must have the size {list(shape)}, not {list(out.shape)}")
+        if out.requires_grad and torch.is_grad_enabled():
+            raise ValueError("out requires a gradient, but these operators have none")
+    if dtype not in _OUT_DTYPES:
+        name = dtype_name if out is None else "out"
+        raise ValueError(f"{name} must be torch.bfloat16 or torch.float16, not {dtype!r}")
+    check_on_gpu(a_name, a)
+    if out is not None and out.device != a.device:
+        raise ValueError(f"out must be on the CUDA device {a.device}; it is on {out.device}")
+    return shape
+
+
+def _global_scale(name: str, scale: Any, a: Tensor, traced: bool) -> GlobalScale:
+    if isinstance(scale, Tensor):
+        if not scale.is_floating_point():
+            raise ValueError(f"{name} must have a floating-point dtype, not {scale.dtype}")
+        if scale.is_cpu and scale.numel() == 1 and not traced:
+            return scale.item()  # A copy to the GPU would wait for it.
+        return scale.detach().to(a.device, torch.float32).contiguous()
+    if isinstance(scale, bool) or not isinstance(scale, (float, int, numbers.Real, torch.SymFloat)):
+        raise ValueError(f"{name} must be a tensor or a number, not {type(scale).__name__}")
+    # An operator's argument would be compiled in, where the factor of a tensor stays a variable.
+    return a.new_ones((), dtype=torch.float32) * scale if traced else float(scale)  # type: ignore
+
+
+def _group_scales(scales: Any) -> Any:
+    return scales.float() if isinstance(scales, Tensor) and scales.is_floating_point() else scales
+
+
+def convert_scales(call: Call, traced: bool) -> Call:
+    """Brings the scales that are floats into the forms that the binding takes."""
+    a, b, a_scale, b_scale, alpha, bias, out, options = call
+    if call.operator == "bmm_fp8":
+        a_scale = _global_scale("A_scale", a_scale, a, traced)
+        b_scale = _global_scale("B_scale", b_scale, a, traced)
+    elif call.operator == "mm_fp8_groupwise":
+        a_scale, b_scale = _group_scales(a_scale), _group_scales(b_scale)
+    if alpha is not None:
+        alpha = _global_scale("alpha", alpha, a, traced)
+    return Call(a, b, a_scale, b_scale, alpha, bias, out, options)
+
+
+def keyword_flags(batch_invariant: bool, enable_pdl: bool | None) -> str:
+    """Returns the flags for the keywords that every operator takes."""
+    flags = " batch_invariant" if batch_invariant else ""
+    return flags if enable_pdl or enable_pdl is None else flags + " no_pdl"

@@ -3,18 +3,18 @@
 import torch
 from torch import Tensor
 
-from flashinfer_gemm.gemm import call
 from flashinfer_gemm.gemm.arguments import operator, unknown_backend
+from flashinfer_gemm.gemm.call import GlobalScale
 from flashinfer_gemm.gemm.dispatch import multiply
 
 # Each backend's name stands for the layout of the weights that FlashInfer's kernels take.
 _FP4_BACKENDS = {
     **dict.fromkeys(
-        ("auto", "cudnn", "cutlass", "cute-dsl", "cutedsl_low_latency", "b12x", "cake"), 0
+        ("auto", "cudnn", "cutlass", "cute-dsl", "cutedsl_low_latency", "b12x", "cake"), ""
     ),
-    "trtllm": call.SHUFFLED,
+    "trtllm": " shuffled",
 }
-_MXFP8_BACKENDS = {**_FP4_BACKENDS, "specialized": 0}
+_MXFP8_BACKENDS = {**_FP4_BACKENDS, "specialized": ""}
 
 
 @operator(_FP4_BACKENDS)
@@ -23,7 +23,7 @@ def mm_fp4(
     b: Tensor,
     a_descale: Tensor,
     b_descale: Tensor,
-    alpha: Tensor | None = None,
+    alpha: GlobalScale | None = None,
     out_dtype: torch.dtype = torch.bfloat16,
     out: Tensor | None = None,
     block_size: int = 16,
@@ -33,31 +33,30 @@ def mm_fp4(
     enable_pdl: bool | None = True,
     *,
     batch_invariant: bool = False,
+    bias: Tensor | None = None,
     skip_check: bool = False,
 ) -> Tensor:
     """Computes ``alpha * a @ b`` for NVFP4, or for MXFP4 with ``use_nvfp4=False, block_size=32``.
 
     ``a`` is ``[M, K/2]`` and ``b`` is the transpose of a quantized ``[N, K/2]`` weight, shuffled if
     ``backend="trtllm"``. The scales are in the 128x4 layout, or those of ``a`` in 8x4. ``alpha``
-    holds 1 or M float32. The dtype of ``out`` wins over ``out_dtype``.
+    is a number, or holds 1 or M. The dtype of ``out`` wins over ``out_dtype``.
     """
-    options = _FP4_BACKENDS.get(backend)
-    if options is None:
+    layout = _FP4_BACKENDS.get(backend)
+    if layout is None:
         raise unknown_backend(backend, _FP4_BACKENDS)
     if block_size != (16 if use_nvfp4 else 32):
         raise ValueError(
             f"block_size must be 16 with use_nvfp4=True and 32 with use_nvfp4=False, "
             f"not {block_size!r} with use_nvfp4={use_nvfp4!r}"
         )
-    options |= call.MM_NVFP4 if use_nvfp4 else call.MM_MXFP4
-    if enable_pdl or enable_pdl is None:
-        options |= call.PDL
+    options = ("mm_nvfp4" if use_nvfp4 else "mm_mxfp4") + layout
     if use_8x4_sf_layout:
-        options |= call.A_SCALE_8X4
-    if batch_invariant:
-        options |= call.BATCH_INVARIANT
-    dtype = getattr(out, "dtype", out_dtype)
-    return multiply(a, b, a_descale, b_descale, alpha, None, out, dtype, options)
+        options += " a_scale_8x4"
+    dtype = out_dtype if out is None else getattr(out, "dtype", out_dtype)
+    return multiply(
+        a, b, a_descale, b_descale, alpha, bias, out, dtype, options, batch_invariant, enable_pdl
+    )
 
 
 @operator(_MXFP8_BACKENDS)
@@ -72,6 +71,8 @@ def mm_mxfp8(
     backend: str = "auto",
     *,
     batch_invariant: bool = False,
+    bias: Tensor | None = None,
+    enable_pdl: bool | None = True,
     skip_check: bool = False,
 ) -> Tensor:
     """Computes ``a @ b`` for MXFP8.
@@ -80,12 +81,12 @@ def mm_mxfp8(
     ``backend="trtllm"``. The scales are one-dimensional, in the 128x4 layout or those of ``a`` in
     8x4.
     """
-    options = _MXFP8_BACKENDS.get(backend)
-    if options is None:
+    layout = _MXFP8_BACKENDS.get(backend)
+    if layout is None:
         raise unknown_backend(backend, _MXFP8_BACKENDS)
-    options |= call.MM_MXFP8 | call.PDL
+    options = "mm_mxfp8" + layout
     if use_8x4_sf_layout:
-        options |= call.A_SCALE_8X4
-    if batch_invariant:
-        options |= call.BATCH_INVARIANT
-    return multiply(a, b, a_descale, b_descale, None, None, out, out_dtype, options)
+        options += " a_scale_8x4"
+    return multiply(
+        a, b, a_descale, b_descale, None, bias, out, out_dtype, options, batch_invariant, enable_pdl
+    )

@@ -12,19 +12,21 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from flashinfer_gemm.gemm import tuning
-from flashinfer_gemm.gemm.arguments import output
-from flashinfer_gemm.gemm.call import BMM_FP8, PDL, Call
-from flashinfer_gemm.gemm.tactics import Catalog, Launcher, Offer, catalog_of
-from flashinfer_gemm.runtime import custom_op
+from flashinfer_gemm.gemm.arguments import check_on_gpu, check_result, convert_scales, keyword_flags
+from flashinfer_gemm.gemm.call import Call, GlobalScale
+from flashinfer_gemm.gemm.tactics import Catalog, Launcher, Offer, catalog_of, launch
+from flashinfer_gemm.runtime import custom_op, is_traced
 from flashinfer_gemm.runtime.torch_internals import (
     Allocator,
     allocator,
     count_dispatch_modes,
     current_device,
+    increment_version,
+    is_jit_tracing,
 )
 
 _MAX_KEYS = 1 << 16
-_MAX_KINDS_PER_KEY = 4
+_MAX_KINDS_PER_KEY = 8
 
 
 @dataclass(frozen=True)
@@ -60,35 +62,64 @@ _thread = _Thread()
 def multiply(
     a: Tensor,
     b: Tensor,
-    a_scale: Tensor | None,
-    b_scale: Tensor | None,
-    alpha: Tensor | None,
+    a_scale: GlobalScale | None,
+    b_scale: GlobalScale | None,
+    alpha: GlobalScale | None,
     bias: Tensor | None,
     out: Tensor | None,
     dtype: torch.dtype,
-    options: int,
+    options: str,
+    batch_invariant: bool,
+    enable_pdl: bool | None,
 ) -> Tensor:
     """Runs a `Call` on the current stream of its device, into a new tensor if ``out`` is None."""
+    if batch_invariant or not enable_pdl:
+        options += keyword_flags(batch_invariant, enable_pdl)
+
     # A repeated eager call ends in this branch, where each Python call would add 2% to its time.
-    # The key only narrows the search: a launcher checks every argument, and declines other kinds.
-    if not (is_dynamo_compiling() or count_dispatch_modes()):
+    # The key only narrows the search: a launcher declines every call of another kind than its own.
+    if not (is_dynamo_compiling() or count_dispatch_modes() or is_jit_tracing()):
         try:
             device = a.get_device()
             allocate, launchers = _thread.scope.bound[options, dtype, device, a.shape, b.shape]
-        except (AttributeError, KeyError, TypeError):
-            launchers = ()
-        if launchers and (out is not None or device == current_device()):
-            result = allocate() if out is None else out
-            for launcher in launchers:
-                if launcher(a, b, a_scale, b_scale, alpha, bias, result, options):
-                    return result
-    result = output(a, b, out, dtype, options)
-    _launch(a, b, a_scale, b_scale, alpha, bias, result, options)
-    return result
+            if device == current_device() if out is None else not out.requires_grad:
+                result = allocate() if out is None else out
+                for launcher in launchers:
+                    if launcher(a, b, a_scale, b_scale, alpha, bias, result):
+                        if out is not None:
+                            increment_version((out,))
+                        return result
+                del result
+        except (AttributeError, KeyError, MemoryError, TypeError):
+            pass  # The call is of a new kind, or what follows reports the fault properly.
+
+    shape = check_result(a, b, out, dtype, options)
+    traced = is_traced()
+    if out is None or traced or (batch_invariant and not _is_aligned(out)):
+        result = a.new_empty(shape, dtype=dtype)
+    else:
+        result = out
+    call = convert_scales(Call(a, b, a_scale, b_scale, alpha, bias, result, options), traced)
+    if traced:
+        _traced_launch(*call)  # type: ignore[arg-type]
+    else:
+        _launch(call)
+    if out is None:
+        return result
+    if result is out:
+        increment_version((out,))
+    else:
+        out.copy_(result)
+    return out
+
+
+def _is_aligned(out: Tensor) -> bool:
+    """Only the portable kernel writes rows that are not, and its bits are not the others'."""
+    return out.data_ptr() % 16 == 0 and all(stride % 8 == 0 for stride in out.stride()[:-1])
 
 
 @custom_op("gemm", mutates=("out",))
-def _launch(
+def _traced_launch(
     a: Tensor,
     b: Tensor,
     a_scale: Tensor | None,
@@ -96,41 +127,38 @@ def _launch(
     alpha: Tensor | None,
     bias: Tensor | None,
     out: Tensor,
-    options: int,
+    options: str,
 ) -> None:
-    bound = _thread.scope.bound
-    key = options, out.dtype, a.get_device(), a.shape, b.shape
-    _, launchers = bound.get(key, (None, ()))
-    for launcher in launchers:
-        if launcher(a, b, a_scale, b_scale, alpha, bias, out, options):
-            return
-    if new := _launch_new_kind(Call(a, b, a_scale, b_scale, alpha, bias, out, options)):
-        if len(bound) >= _MAX_KEYS:
-            bound.clear()
-        bound[key] = allocator(out.shape, out.dtype), (new, *launchers)[:_MAX_KINDS_PER_KEY]
+    check_on_gpu("a", a)
+    _launch(Call(a, b, a_scale, b_scale, alpha, bias, out, options + " pooled_workspace"))
 
 
-def _launch_new_kind(call: Call) -> Launcher | None:
-    """Chooses a tactic and launches it. Returns the launcher if later calls may use it."""
-    if not call.a.is_cuda:
-        raise ValueError(f"{'A' if call.operator == BMM_FP8 else 'a'} must be a CUDA tensor")
+def _launch(call: Call) -> None:
+    """Launches the tactic that calls of this kind have had, or else chooses and binds one."""
     scope = _thread.scope
-    if not scope.pdl:
-        call = call._replace(options=call.options & ~PDL)
+    key = call.options, call.out.dtype, call.a.get_device(), call.a.shape, call.b.shape
+    _, launchers = scope.bound.get(key, (None, ()))
+    if any(launch(launcher, call) for launcher in launchers):
+        return
+
     with torch.cuda.device(call.a.device):
         catalog = catalog_of(call.a.device)
         offer = _choose(scope, catalog, call)
         if offer is None:
-            return None
+            return
         if scope.records is not None:
             offered = {each.tactic.name: each.workspace_bytes for each in catalog.offers(call)}
             scope.records.append(Record(offer.tactic.name, offered))
-        launcher = offer.tactic.bind(*call)
-        launcher(*call)
-        # A capture can neither compare nor time kernels, so its choice must not outlive it.
+        new = offer.tactic.bind(*(call if scope.pdl else call.with_flag("no_pdl")))
+        launch(new, call)
+        # A capture can neither check nor time kernels, so its choice must not outlive it.
         if scope.records is not None or torch.cuda.is_current_stream_capturing():
-            return None
-    return launcher
+            return
+
+    if len(scope.bound) >= _MAX_KEYS:
+        scope.bound.clear()
+    kept = (new, *launchers)[:_MAX_KINDS_PER_KEY]
+    scope.bound[key] = allocator(call.out.shape, call.out.dtype), kept
 
 
 def _choose(scope: Scope, catalog: Catalog, call: Call) -> Offer | None:

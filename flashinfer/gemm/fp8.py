@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from flashinfer_gemm.gemm import call
-from flashinfer_gemm.gemm.arguments import operator, shape_of, unknown_backend
+from flashinfer_gemm.gemm.arguments import operator, unknown_backend
+from flashinfer_gemm.gemm.call import GlobalScale
 from flashinfer_gemm.gemm.dispatch import multiply
 
 _MM_BACKENDS = (
@@ -19,13 +19,12 @@ _MM_BACKENDS = (
 _BMM_BACKENDS = ("cublas", "auto", "cudnn", "cutlass", "cute-dsl")
 _GROUPWISE_BACKENDS = ("cutlass", "auto", "trtllm", "cutile", "cute-dsl", "specialized")
 
-_MM_PLAIN = call.MM_FP8 | call.PDL
-_MM_PREPARED = _MM_PLAIN | call.SHUFFLED
+# The options for each scale_granularity_mnk.
 _GRANULARITIES = {
-    (1, 128, 128): call.B_SCALE_PER_128_ROWS,
-    (128, 128, 128): call.A_SCALE_PER_128_ROWS | call.B_SCALE_PER_128_ROWS,
-    (1, 1, 128): 0,
-    (128, 1, 128): call.A_SCALE_PER_128_ROWS,
+    (1, 128, 128): "mm_fp8_groupwise b_scale_per_128_rows",
+    (128, 128, 128): "mm_fp8_groupwise a_scale_per_128_rows b_scale_per_128_rows",
+    (1, 1, 128): "mm_fp8_groupwise",
+    (128, 1, 128): "mm_fp8_groupwise a_scale_per_128_rows",
 }
 
 
@@ -33,17 +32,20 @@ _GRANULARITIES = {
 def mm_fp8(
     a: Tensor,
     b: Tensor,
-    alpha: Tensor | None = None,
+    alpha: GlobalScale | None = None,
     out_dtype: torch.dtype = torch.bfloat16,
     out: Tensor | None = None,
     backend: str = "trtllm_low_latency",
     *,
+    batch_invariant: bool = False,
+    bias: Tensor | None = None,
+    enable_pdl: bool | None = True,
     skip_check: bool = False,
 ) -> Tensor:
     """Computes ``alpha * a @ w.T`` for e4m3 or e5m2 ``a`` of ``[M, K]`` and ``w`` of ``[N, K]``.
 
     ``b`` is ``prepare_low_latency_gemm_weights(w)`` for the default backend, either form for
-    ``"auto"``, and ``w`` for the others. ``alpha`` is one float32 on the device.
+    ``"auto"``, and ``w`` for the others. ``alpha`` is a number or a tensor of one.
     """
     if backend == "trtllm_low_latency":
         if getattr(b, "ndim", 3) == 2:
@@ -51,45 +53,41 @@ def mm_fp8(
                 "b must come from prepare_low_latency_gemm_weights for "
                 "backend='trtllm_low_latency'; backend='auto' takes a plain [N, K] weight"
             )
-        options = _MM_PREPARED
+        options = "mm_fp8 shuffled"
     elif backend in _MM_BACKENDS:
-        options = _MM_PREPARED if backend == "auto" and getattr(b, "ndim", 2) == 3 else _MM_PLAIN
+        prepared = backend == "auto" and getattr(b, "ndim", 2) == 3
+        options = "mm_fp8 shuffled" if prepared else "mm_fp8"
     else:
         raise unknown_backend(backend, _MM_BACKENDS)
-    return multiply(a, b, None, None, alpha, None, out, out_dtype, options)
+    return multiply(
+        a, b, None, None, alpha, bias, out, out_dtype, options, batch_invariant, enable_pdl
+    )
 
 
 @operator(_BMM_BACKENDS)
 def bmm_fp8(
     A: Tensor,
     B: Tensor,
-    A_scale: Tensor,
-    B_scale: Tensor,
+    A_scale: GlobalScale,
+    B_scale: GlobalScale,
     dtype: torch.dtype,
     out: Tensor | None = None,
     backend: str = "cublas",
     *,
     batch_invariant: bool = False,
     bias: Tensor | None = None,
+    enable_pdl: bool | None = True,
     skip_check: bool = False,
 ) -> Tensor:
     """Computes ``A_scale * B_scale * A @ B + bias`` for a batch of e4m3 or e5m2 matrices.
 
     ``A`` is ``[batch, M, K]`` and ``B`` is ``[batch, K, N]``, both contiguous along K. Each scale
-    is one float32 on the device, and ``bias`` is ``[N]`` of ``dtype``.
+    is a number or a tensor of one, and ``bias`` is ``[N]`` of ``dtype``.
     """
     if backend not in _BMM_BACKENDS:
         raise unknown_backend(backend, _BMM_BACKENDS)
-    options = call.BMM_FP8 | call.PDL | (call.BATCH_INVARIANT if batch_invariant else 0)
-    return multiply(A, B, A_scale, B_scale, None, bias, out, dtype, options)
-
-
-def _trtllm_scale_options(a_scale: Tensor, b_scale: Tensor, groups: int) -> int:
-    """TRT-LLM stores ``[K/128, M]`` and ``[N/128, K/128]``; callers pass those or their ``.T``."""
-    a_stored = shape_of("a_scale", a_scale, 2)[0] == groups and a_scale.is_contiguous()
-    b_stored = shape_of("b_scale", b_scale, 2)[1] == groups and b_scale.is_contiguous()
-    return (call.A_SCALE_TRANSPOSED if a_stored else 0) | (
-        0 if b_stored else call.B_SCALE_TRANSPOSED
+    return multiply(
+        A, B, A_scale, B_scale, None, bias, out, dtype, "bmm_fp8", batch_invariant, enable_pdl
     )
 
 
@@ -107,12 +105,14 @@ def gemm_fp8_nt_groupwise(
     backend: str = "cutlass",
     *,
     batch_invariant: bool = False,
+    bias: Tensor | None = None,
+    enable_pdl: bool | None = True,
     skip_check: bool = False,
 ) -> Tensor:
-    """Computes ``a @ b.T`` for FP8 ``[M, K]`` and ``[N, K]`` with a float32 scale per group.
+    """Computes ``a @ b.T`` for FP8 ``[M, K]`` and ``[N, K]`` with a float scale per group.
 
-    With ``scale_major_mode="K"`` the scales are ``[M, K/128]`` and ``[ceil(N/128), K/128]``; with
-    ``"MN"`` they have the transposed shapes. The dtype of ``out`` wins over ``out_dtype``.
+    With ``scale_major_mode="K"`` the scales are ``[M, K/128]`` and ``[N/128, K/128]``, rounded up;
+    with ``"MN"`` they have the transposed shapes. The dtype of ``out`` wins over ``out_dtype``.
     """
     if backend not in _GROUPWISE_BACKENDS:
         raise unknown_backend(backend, _GROUPWISE_BACKENDS)
@@ -130,11 +130,14 @@ def gemm_fp8_nt_groupwise(
                 f"scale_major_mode must be None or 'MN' for backend='trtllm', which has a layout "
                 f"of its own, not {scale_major_mode!r}"
             )
-        options |= _trtllm_scale_options(a_scale, b_scale, shape_of("a", a, 2)[1] // 128)
-    elif scale_major_mode == "MN":
-        options |= call.A_SCALE_TRANSPOSED | call.B_SCALE_TRANSPOSED
-    elif scale_major_mode != "K" and (scale_major_mode, backend) != (None, "cutile"):
+        options += " scales_trtllm"
+    elif scale_major_mode not in ("K", "MN") and (scale_major_mode, backend) != (None, "cutile"):
         raise ValueError(f"scale_major_mode must be 'K' or 'MN', not {scale_major_mode!r}")
-    options |= call.GROUPWISE | call.PDL | (call.BATCH_INVARIANT if batch_invariant else 0)
-    dtype = getattr(out, "dtype", out_dtype or torch.bfloat16)
-    return multiply(a, b, a_scale, b_scale, None, None, out, dtype, options)
+    if scale_major_mode == "MN":
+        options += " scales_mn"
+    dtype = out_dtype or torch.bfloat16
+    if out is not None:
+        dtype = getattr(out, "dtype", dtype)
+    return multiply(
+        a, b, a_scale, b_scale, None, bias, out, dtype, options, batch_invariant, enable_pdl
+    )

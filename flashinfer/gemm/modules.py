@@ -5,5 +5,5 @@ PORTABLE = "gemm_portable"
 # In order of preference: a call goes to the first that serves the GPU and wants the call.
 MODULES = ("gemm_sm103", "gemm_sm100", "gemm_sm120", "gemm_sm90", PORTABLE)
 
-# A kernel of any other module is compared with the portable one before its first use on a device.
+# A kernel of any other module has its results checked before its first use on a device.
 RUN_ON_HARDWARE = frozenset({"gemm_sm90", PORTABLE})

@@ -1,49 +1,75 @@
-"""Small seeded calls of every format and layout, on which kernels are checked at run time."""
+"""Seeded calls of every format and layout, on which kernels are checked at run time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from flashinfer_gemm.gemm import call
-from flashinfer_gemm.gemm.call import Call
+from flashinfer_gemm.gemm.call import Call, GlobalScale
 from flashinfer_gemm.gemm.weights import prepare_bf16_fp4_weights, prepare_low_latency_gemm_weights
 from flashinfer_gemm.quantization import shuffle_matrix_a
 from flashinfer_gemm.quantization.dequantization import E2M1_MAGNITUDES
 from flashinfer_gemm.utils import round_up
 
-# M, N and K all end inside a tile, and K goes round the deepest pipeline.
-_ROWS = (5, 300)
-_N, _K = 384, 2176
 
-# Two correct kernels can differ by one step of bf16, which is at most 2^-7 of the largest value.
-_TOLERANCE = 0.01
+class Size(NamedTuple):
+    m: int
+    n: int
+    k: int
+    dtype: torch.dtype
+    strided: bool  # Whether the operands and the result are columns of wider matrices.
+
+
+SIZES = (
+    # M, N and K end inside a tile, and K goes round the deepest pipeline.
+    Size(5, 384, 2176, torch.bfloat16, strided=False),
+    Size(300, 384, 2176, torch.float16, strided=True),
+    # Tensors that are small and have gaps, and a last group of scales that N does not fill.
+    Size(44, 160, 256, torch.bfloat16, strided=True),
+    # More tiles than any GPU runs at once, so that blocks go on to a second one.
+    Size(2100, 4352, 384, torch.bfloat16, strided=False),
+)
+
+# The norm of the error over that of the result. Rounding alone costs 1.7e-3 in bf16 and 2.1e-4 in
+# fp16, and FP8 tensor cores that add with about 14 bits cost up to 1e-3 more.
+TOLERANCE = {torch.bfloat16: 3e-3, torch.float16: 1.2e-3}
+# What one element may be off by beyond its rounding, as a part of the root mean square.
+_ELEMENT_TOLERANCE = 0.01
+# The float64 result is made this many rows at a time, since memory may be short.
+_ROWS_AT_ONCE = 512
+# Columns on either side of a strided matrix. They hold NaN.
+_MARGIN = 16
 
 
 @dataclass(frozen=True)
 class Sample:
-    """A call, with the float64 matrices on the CPU that its operands and factors stand for."""
+    """A call, with the float64 matrices that its operands and factors stand for."""
 
     name: str
     call: Call
     a: Tensor
     b: Tensor
+    frame: Tensor  # Holds `call.out`, and is all NaN until the call runs.
 
-    def expected(self) -> Tensor:
-        return self.a @ self.b.mT
-
-    def result(self, run: Callable[[Call], None]) -> Tensor:
-        """Runs the call on a poisoned output, and waits for it."""
-        self.call.out.fill_(torch.nan)
-        run(self.call)
-        return self.call.out.cpu().double()
-
-
-def mismatch(actual: Tensor, expected: Tensor) -> str | None:
-    """Describes the largest difference, unless rounding explains it."""
-    error = ((actual - expected).abs().max() / expected.abs().max()).item()
-    return None if error <= _TOLERANCE else f"an element is off by {error:.3g} of the largest"
+    def fault(self) -> str | None:
+        """Describes what is wrong with the result of the call, unless rounding explains it all."""
+        out = self.call.out
+        pieces = zip(self.a.split(_ROWS_AT_ONCE, -2), out.split(_ROWS_AT_ONCE, -2), strict=True)
+        for a, actual in pieces:
+            expected = a @ self.b.mT
+            error, typical = (actual - expected).abs(), expected.square().mean().sqrt()
+            overall = float(error.square().mean().sqrt() / typical)
+            if not overall < TOLERANCE[out.dtype]:
+                return f"the result is off by {overall:.2g} of its norm"
+            rounding = expected.abs() * (torch.finfo(out.dtype).eps / 2)
+            worst = float((error - rounding).max() / typical)
+            if worst > _ELEMENT_TOLERANCE:
+                return f"an element is off by {worst:.2g} of a typical one"
+        if self.frame.numel() - self.frame.isnan().count_nonzero() != out.numel():
+            return "it writes outside the result"
+        return None
 
 
 def _swizzle(scales: Tensor, tile: int) -> Tensor:
@@ -55,108 +81,106 @@ def _swizzle(scales: Tensor, tile: int) -> Tensor:
 
 
 class _Maker:
-    def __init__(self, device: torch.device, m: int) -> None:
+    def __init__(self, device: torch.device, size: Size) -> None:
         self.device = device
-        self.m = m
-        self.generator = torch.Generator("cpu").manual_seed(m)
+        self.size = size
+        self.m, self.n, self.k = size[:3]
+        self.generator = torch.Generator(device).manual_seed(size.m)
 
     def codes(self, low: int, high: int, *shape: int) -> Tensor:
         return torch.randint(
-            low, high, shape, generator=self.generator, dtype=torch.uint8, device="cpu"
+            low, high, shape, generator=self.generator, dtype=torch.uint8, device=self.device
         )
 
+    def placed(self, values: Tensor) -> Tensor:
+        """Returns the values with the strides of this size."""
+        if not self.size.strided:
+            return values
+        wide = torch.nn.functional.pad(values.view(torch.uint8), (_MARGIN, _MARGIN), value=0xFF)
+        return wide[..., _MARGIN:-_MARGIN].view(values.dtype)
+
     def fp8(self, *shape: int) -> Tensor:
-        return ((self.codes(0, 256, *shape).float() - 128) / 32).to(torch.float8_e4m3fn)
+        return self.placed(
+            ((self.codes(0, 256, *shape).float() - 128) / 32).to(torch.float8_e4m3fn)
+        )
 
     def scalar(self, value: float) -> Tensor:
-        return torch.tensor([value], dtype=torch.float32, device=self.device)
+        return torch.full((1,), value, dtype=torch.float32, device=self.device)
 
-    def quantized(self, operator: int, rows: int) -> tuple[Tensor, Tensor, Tensor]:
+    def quantized(self, operator: str, rows: int) -> tuple[Tensor, Tensor, Tensor]:
         """Returns values, linear scale bytes and the matrix that they stand for."""
-        if operator == call.MM_MXFP8:
-            values = self.fp8(rows, _K)
+        if operator == "mm_mxfp8":
+            values = self.fp8(rows, self.k)
             decoded = values.double()
         else:
-            values = self.codes(0, 256, rows, _K // 2)
-            table = torch.tensor(E2M1_MAGNITUDES, dtype=torch.float64, device="cpu")
+            values = self.placed(self.codes(0, 256, rows, self.k // 2))
+            table = torch.tensor(E2M1_MAGNITUDES, dtype=torch.float64, device=self.device)
             nibbles = torch.stack((values & 15, values >> 4), -1).flatten(1)
             decoded = torch.cat((table, -table))[nibbles.int()]
-        if operator == call.MM_NVFP4:
-            scales = self.codes(0x28, 0x40, rows, _K // 16)
+        if operator == "mm_nvfp4":
+            scales = self.codes(0x28, 0x40, rows, self.k // 16)
             factors = scales.view(torch.float8_e4m3fn).double()
         else:
-            scales = self.codes(125, 129, rows, _K // 32)
+            scales = self.codes(125, 129, rows, self.k // 32)
             factors = (scales.double() - 127).exp2()
         return values, scales, (decoded.view(*factors.shape, -1) * factors[..., None]).flatten(1)
 
-    def sample(
-        self, name: str, options: int, a: Tensor, b: Tensor, *tensors: Tensor | None
-    ) -> Sample:
-        """``tensors`` are the call's first five: both operands, both scales and alpha."""
-        out = torch.empty((*a.shape[:-1], _N), dtype=torch.bfloat16, device=self.device)
-        moved = [None if each is None else each.to(self.device) for each in tensors]
-        made = Call._make([*moved, None, out, options | call.PDL])
-        return Sample(f"{name} at M = {self.m}", made, a, b)
+    def sample(self, options: str, a: Tensor, b: Tensor, *inputs: GlobalScale | None) -> Sample:
+        """``inputs`` are the call's first five: both operands, both scales and alpha."""
+        margin = _MARGIN if self.size.strided else 0
+        shape = *a.shape[:-2], self.m + 1, self.n + 2 * margin
+        frame = torch.full(shape, torch.nan, dtype=self.size.dtype, device=self.device)
+        call = Call._make([*inputs, None, frame[..., :-1, margin : margin + self.n], options])
+        return Sample(f"{options} with {self.size}", call, a, b, frame)
 
     def per_tensor(self) -> Iterator[Sample]:
-        a, b = self.fp8(2, self.m, _K), self.fp8(2, _N, _K)
-        alpha, other = self.scalar(0.375), self.scalar(1.25)
+        a, b = self.fp8(2, self.m, self.k), self.fp8(2, self.n, self.k)
         exact = a[0].double() * 0.375, b[0].double()
-        yield self.sample("mm_fp8", call.MM_FP8, *exact, a[0], b[0], None, None, alpha)
-        prepared = prepare_low_latency_gemm_weights(b[0])
-        options = call.MM_FP8 | call.SHUFFLED
-        yield self.sample("prepared mm_fp8", options, *exact, a[0], prepared, None, None, alpha)
+        yield self.sample("mm_fp8", *exact, a[0], b[0], None, None, 0.375)
+        prepared, alpha = prepare_low_latency_gemm_weights(b[0]), self.scalar(0.375)
+        yield self.sample("mm_fp8 shuffled", *exact, a[0], prepared, None, None, alpha)
         exact = a.double() * 0.375, b.double() * 1.25
-        yield self.sample("bmm_fp8", call.BMM_FP8, *exact, a, b.mT, alpha, other, None)
+        yield self.sample("bmm_fp8", *exact, a, b.mT, alpha, self.scalar(1.25), None)
 
     def groupwise(self) -> Iterator[Sample]:
-        a, b = self.fp8(self.m, _K), self.fp8(_N, _K)
-        a_scale = self.codes(8, 64, self.m, _K // 128).float() / 32
-        b_scale = self.codes(8, 64, _N // 128, _K // 128).float() / 32
+        a, b = self.fp8(self.m, self.k), self.fp8(self.n, self.k)
+        a_scale = self.codes(16, 64, self.m, self.k // 128).float() / 32
+        b_scale = self.codes(16, 64, -(-self.n // 128), self.k // 128).float() / 32
         exact = (
             a.double() * a_scale.repeat_interleave(128, 1),
-            b.double() * b_scale.repeat_interleave(128, 1).repeat_interleave(128, 0),
+            b.double() * b_scale.repeat_interleave(128, 1).repeat_interleave(128, 0)[: self.n],
         )
-        options = call.GROUPWISE | call.B_SCALE_PER_128_ROWS
-        yield self.sample("K-major groupwise FP8", options, *exact, a, b, a_scale, b_scale, None)
-        options |= call.A_SCALE_TRANSPOSED | call.B_SCALE_TRANSPOSED
+        options = "mm_fp8_groupwise b_scale_per_128_rows"
+        yield self.sample(options, *exact, a, b, a_scale, b_scale, None)
         a_scale, b_scale = a_scale.T.contiguous(), b_scale.T.contiguous()
-        yield self.sample("MN-major groupwise FP8", options, *exact, a, b, a_scale, b_scale, None)
+        yield self.sample(f"{options} scales_mn", *exact, a, b, a_scale, b_scale, None)
 
-    def block_scaled(self, name: str, operator: int) -> Iterator[Sample]:
+    def block_scaled(self, operator: str) -> Iterator[Sample]:
         a, a_scale, exact_a = self.quantized(operator, self.m)
-        b, b_scale, exact_b = self.quantized(operator, _N)
-        alpha = None if operator == call.MM_MXFP8 else self.scalar(0.375)
+        b, b_scale, exact_b = self.quantized(operator, self.n)
+        alpha = None if operator == "mm_mxfp8" else self.scalar(0.375)
         exact = exact_a * (1 if alpha is None else 0.375), exact_b
         scales = _swizzle(a_scale, 128), _swizzle(b_scale, 128)
-        yield self.sample(name, operator, *exact, a, b.T, *scales, alpha)
-        options = operator | call.SHUFFLED | call.A_SCALE_8X4
-        b, b_scale = shuffle_matrix_a(b, 128), shuffle_matrix_a(b_scale, 128)
+        yield self.sample(operator, *exact, a, b.T, *scales, alpha)
+        b, b_scale = self.placed(shuffle_matrix_a(b, 128)), shuffle_matrix_a(b_scale, 128)
         scales = _swizzle(a_scale, 8), _swizzle(b_scale, 128)
-        yield self.sample(f"shuffled {name}", options, *exact, a, b.T, *scales, alpha)
+        number = None if alpha is None else 0.375
+        yield self.sample(f"{operator} shuffled a_scale_8x4", *exact, a, b.T, *scales, number)
 
     def weight_only(self) -> Iterator[Sample]:
-        a = self.fp8(self.m, _K).bfloat16()
-        b, b_scale, exact_b = self.quantized(call.MM_NVFP4, _N)
-        b, b_scale, alpha = prepare_bf16_fp4_weights(
-            b.to(self.device),
-            _swizzle(b_scale, 128).to(self.device),
-            self.scalar(0.375),
-            backend="cute-dsl",
-        )
+        a = self.placed(self.fp8(self.m, self.k).bfloat16())
+        b, b_scale, exact_b = self.quantized("mm_nvfp4", self.n)
+        b, b_scale, _ = prepare_bf16_fp4_weights(b, _swizzle(b_scale, 128), backend="cute-dsl")
         exact = a.double() * 0.375, exact_b
-        yield self.sample("mm_bf16_fp4", call.MM_BF16_FP4, *exact, a, b, None, b_scale, alpha)
+        yield self.sample("mm_bf16_fp4", *exact, a, b, None, b_scale, self.scalar(0.375))
 
 
-def make(device: torch.device) -> list[Sample]:
-    """Returns the samples, on a device. PyTorch's own random state is left alone."""
-    made: list[Sample] = []
-    for m in _ROWS:
-        maker = _Maker(device, m)
-        made += maker.per_tensor()
-        made += maker.groupwise()
-        made += maker.block_scaled("MXFP8", call.MM_MXFP8)
-        made += maker.block_scaled("NVFP4", call.MM_NVFP4)
-        made += maker.block_scaled("MXFP4", call.MM_MXFP4)
-        made += maker.weight_only()
-    return made
+def make(device: torch.device) -> Iterator[Sample]:
+    """Yields new samples on a device, one at a time. PyTorch's own random state is left alone."""
+    for size in SIZES:
+        maker = _Maker(device, size)
+        yield from maker.per_tensor()
+        yield from maker.groupwise()
+        for operator in ("mm_mxfp8", "mm_nvfp4", "mm_mxfp4"):
+            yield from maker.block_scaled(operator)
+        yield from maker.weight_only()

@@ -16,8 +16,17 @@ from flashinfer_gemm.jit import JITError, MissingJITCacheError
 from flashinfer_gemm.jit.cache import sha256
 from flashinfer_gemm.runtime import Loader, default_loader, gpu_of
 
-# Takes a call's fields. Launches and returns True if the call is of the kind it was bound to.
+# Takes a call's fields but for its options. If the call is of the kind that it was bound to, it
+# launches and returns True.
 Launcher = Callable[..., bool]
+
+
+def launch(launcher: Launcher, call: Call) -> bool:
+    """Calls a launcher, and reports a workspace that does not fit as PyTorch would."""
+    try:
+        return launcher(*call[:-1])
+    except MemoryError as error:
+        raise torch.OutOfMemoryError(f"The GEMM's workspace does not fit. {error}") from None
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,8 @@ class Tactic:
     bind: Callable[..., Launcher] = field(compare=False, repr=False)
 
     def run(self, call: Call) -> None:
-        self.bind(*call)(*call)
+        """Launches a call once, with all its memory from PyTorch's allocator."""
+        launch(self.bind(*call.with_flag("pooled_workspace")), call)
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,7 @@ class Catalog:
         self.gpu = gpu
         self._loader = loader
         self._modules: dict[str, tuple[Callable[..., Any], list[Tactic]]] = {}
-        self._agrees: dict[Tactic, bool] = {}
+        self._passed: dict[Tactic, bool] = {}
         untried = not env.flag("FLASHINFER_DISABLE_UNTRIED_KERNELS")
         for name in modules.MODULES:
             if name == modules.PORTABLE:
@@ -69,7 +79,7 @@ class Catalog:
 
     @property
     def tactics(self) -> list[Tactic]:
-        """All that the device can load, whether or not they have been compared or set aside."""
+        """All that the device can load, whether or not they have been checked or set aside."""
         return [tactic for _, tactics in self._modules.values() for tactic in tactics]
 
     @functools.cached_property
@@ -99,49 +109,41 @@ class Catalog:
                     (defaults if index == default else others).append(Offer(tactic, workspace))
         return defaults + others
 
-    def supported_samples(self, tactic: Tactic, made: list[samples.Sample]) -> list[samples.Sample]:
-        """Returns those of the samples that a tactic can run."""
-        return [
-            sample
-            for sample in made
-            if any(offer.tactic == tactic for offer in self._supporting(sample.call))
-        ]
+    def fault_of(self, tactic: Tactic) -> str | None:
+        """Runs a tactic on each sample that it supports, and describes the first wrong result."""
+        # The caller's own operands would prove little: warm-up runs often pass zeros.
+        fault: str | None = "it supports none of the samples"
+        for sample in samples.make(self.device):
+            if all(offer.tactic != tactic for offer in self._supporting(sample.call)):
+                continue
+            try:
+                tactic.run(sample.call)
+            except torch.OutOfMemoryError:
+                raise
+            except RuntimeError as error:
+                return f"it fails on {sample.name} ({error})"
+            if fault := sample.fault():
+                return f"on {sample.name}, {fault}"
+        return fault
 
     def _trusts(self, tactic: Tactic) -> bool:
         if tactic.module in modules.RUN_ON_HARDWARE:
             return True
-        if tactic not in self._agrees:
+        if tactic not in self._passed:
             if torch.cuda.is_current_stream_capturing():
                 _warn(
-                    f"{tactic.name} is left out of this CUDA graph, since it is yet to be compared "
-                    "with the portable kernel; run the call once before capturing it"
+                    f"{tactic.name} is left out of this CUDA graph, since its results are yet to "
+                    "be checked; run the call once before capturing it"
                 )
                 return False
-            fault = self._compare_with_portable(tactic)
-            self._agrees[tactic] = fault is None
+            fault = self.fault_of(tactic)
+            self._passed[tactic] = fault is None
             if fault:
                 _warn(
                     f"{tactic.name} is set aside on {self.device} (compute capability {self.gpu}): "
                     f"{fault}. Please report this, with the output of `flashinfer-gemm self-test`"
                 )
-        return self._agrees[tactic]
-
-    def _compare_with_portable(self, tactic: Tactic) -> str | None:
-        # The caller's own operands would prove little: warm-up runs often pass zeros.
-        supported = self.supported_samples(tactic, samples.make(self.device))
-        if not supported:
-            return "it supports none of the samples on which it would be compared"
-        for sample in supported:
-            offers = self._supporting(sample.call)
-            portable = next(each for each in offers if each.tactic.module == modules.PORTABLE)
-            expected = sample.result(portable.tactic.run)
-            try:
-                actual = sample.result(tactic.run)
-            except RuntimeError as error:
-                return f"it fails on {sample.name} ({error})"
-            if mismatch := samples.mismatch(actual, expected):
-                return f"it differs from the portable kernel on {sample.name}: {mismatch}"
-        return None
+        return self._passed[tactic]
 
 
 def _warn(message: str) -> None:

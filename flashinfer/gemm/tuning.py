@@ -8,7 +8,6 @@ from pathlib import Path
 
 import torch
 
-from flashinfer_gemm.gemm import call as options
 from flashinfer_gemm.gemm.call import Call
 from flashinfer_gemm.gemm.tactics import Catalog
 from flashinfer_gemm.gemm.timing import time_tactics
@@ -18,13 +17,13 @@ _log = logging.getLogger("flashinfer_gemm")
 
 # The names that `skip_ops` takes: the function's, and that in FlashInfer's tuner if it has one.
 _NAMES = {
-    options.MM_FP8: ("mm_fp8", "fp8_gemm"),
-    options.BMM_FP8: ("bmm_fp8", "fp8_gemm"),
-    options.GROUPWISE: ("gemm_fp8_nt_groupwise",),
-    options.MM_MXFP8: ("mm_mxfp8", "mxfp8_gemm"),
-    options.MM_NVFP4: ("mm_fp4", "fp4_gemm"),
-    options.MM_MXFP4: ("mm_fp4", "fp4_gemm"),
-    options.MM_BF16_FP4: ("mm_bf16_fp4", "bf16_fp4_gemm"),
+    "mm_fp8": ("mm_fp8", "fp8_gemm"),
+    "bmm_fp8": ("bmm_fp8", "fp8_gemm"),
+    "mm_fp8_groupwise": ("gemm_fp8_nt_groupwise",),
+    "mm_mxfp8": ("mm_mxfp8", "mxfp8_gemm"),
+    "mm_nvfp4": ("mm_fp4", "fp4_gemm"),
+    "mm_mxfp4": ("mm_fp4", "fp4_gemm"),
+    "mm_bf16_fp4": ("mm_bf16_fp4", "bf16_fp4_gemm"),
 }
 
 # What this process has measured, or read from a cache.
@@ -66,7 +65,7 @@ def _warn_of_stale_caches(target: Target) -> None:
 
 
 def _names(call: Call) -> tuple[str, ...]:
-    if call.operator == options.MM_FP8 and call.options & options.SHUFFLED:
+    if call.operator == "mm_fp8" and call.has("shuffled"):
         return "mm_fp8", "trtllm_low_latency_gemm"
     return _NAMES[call.operator]
 
@@ -74,7 +73,7 @@ def _names(call: Call) -> tuple[str, ...]:
 def _problem(call: Call) -> str:
     dtypes = (str(each.dtype).removeprefix("torch.") for each in (call.a, call.b, call.out))
     shape = "x".join(map(str, call.b.shape))
-    return f"{_names(call)[0]} options={call.options & ~options.PDL} b={shape} {' '.join(dtypes)}"
+    return f"{call.tuned_options} b={shape} {' '.join(dtypes)}"
 
 
 def _target(catalog: Catalog) -> Target:
@@ -130,7 +129,7 @@ def tuned_tactic(catalog: Catalog, call: Call, settings: Settings) -> str | None
     if not (results or settings.tune) or settings.skip_ops.intersection(_names(call)):
         return None
     # Tactics add in different orders, so one per bucket would make a row's bits depend on M.
-    if call.options & options.BATCH_INVARIANT:
+    if call.has("batch_invariant"):
         return None
     target = _target(catalog)
     _warn_of_stale_caches(target)

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from flashinfer_gemm.gemm import call
 from flashinfer_gemm.gemm.arguments import operator
+from flashinfer_gemm.gemm.call import GlobalScale
 from flashinfer_gemm.gemm.dispatch import multiply
 from flashinfer_gemm.gemm.weights import (
     BF16_FP4_BACKENDS,
@@ -18,12 +18,14 @@ def mm_bf16_fp4(
     a: Tensor,
     b: Tensor,
     b_descale: Tensor,
-    alpha: Tensor | None = None,
+    alpha: GlobalScale | None = None,
     *,
     backend: str,
     out_dtype: torch.dtype | None = None,
     out: Tensor | None = None,
     block_size: int = 16,
+    batch_invariant: bool = False,
+    bias: Tensor | None = None,
     enable_pdl: bool | None = True,
     skip_check: bool = False,
 ) -> Tensor:
@@ -37,6 +39,7 @@ def mm_bf16_fp4(
         if backend != "cute-dsl-native":
             raise ValueError(f"b must come from prepare_bf16_fp4_weights for backend={backend!r}")
         b, b_descale, alpha = prepare_bf16_fp4_weights(b, b_descale, alpha, backend=backend)
-    options = call.MM_BF16_FP4 | (call.PDL if enable_pdl or enable_pdl is None else 0)
-    dtype = out_dtype or getattr(out, "dtype", torch.bfloat16)
-    return multiply(a, b, None, b_descale, alpha, None, out, dtype, options)
+    dtype = out_dtype or (torch.bfloat16 if out is None else getattr(out, "dtype", torch.bfloat16))
+    return multiply(
+        a, b, None, b_descale, alpha, bias, out, dtype, "mm_bf16_fp4", batch_invariant, enable_pdl
+    )

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from flashinfer_gemm.gemm.arguments import shape_of, unknown_backend
-from flashinfer_gemm.gemm.call import PACKED_TILE_COLUMNS, PACKED_TILE_ROWS
+from flashinfer_gemm.gemm.arguments import check_on_gpu, shape_of, unknown_backend
+from flashinfer_gemm.gemm.call import PACKED_TILE_COLUMNS, PACKED_TILE_ROWS, GlobalScale
 from flashinfer_gemm.gemm.modules import PORTABLE
 from flashinfer_gemm.quantization.arguments import check_tensor
 from flashinfer_gemm.runtime import ModuleFunction, custom_op
@@ -53,11 +53,11 @@ def _pack(b: Tensor, b_descale: Tensor, values: Tensor, scales: Tensor) -> None:
 def prepare_bf16_fp4_weights(
     b: Tensor,
     b_descale: Tensor,
-    alpha: Tensor | None = None,
+    alpha: GlobalScale | None = None,
     *,
     backend: str,
     block_size: int = 16,
-) -> tuple[Tensor, Tensor, Tensor | None]:
+) -> tuple[Tensor, Tensor, GlobalScale | None]:
     """Repacks an NVFP4 weight for `mm_bf16_fp4`, the same way for every backend.
 
     ``b`` is ``[N, K/2]`` and ``b_descale`` is in the 128x4 layout, as ``nvfp4_quantize`` returns
@@ -68,12 +68,14 @@ def prepare_bf16_fp4_weights(
     # The scales of a transposed weight would have the right size, and the product would be wrong.
     if b.stride(1) != 1 and not b.is_contiguous():
         raise ValueError("b must be [N, K/2] with contiguous rows, not the .T that mm_fp4 takes")
-    if not b.is_cuda:
-        raise ValueError("b must be a CUDA tensor")
+    check_on_gpu("b", b)
     check_tensor("b_descale", b_descale)
     tiles = n // PACKED_TILE_ROWS, (2 * half_k + PACKED_TILE_COLUMNS - 1) // PACKED_TILE_COLUMNS
     per_tile = PACKED_TILE_ROWS * PACKED_TILE_COLUMNS
     values = b.new_empty((*tiles, per_tile // 2), dtype=torch.uint8)
     scales = b.new_empty((*tiles, per_tile // 16), dtype=torch.uint8)
     _pack(b.contiguous(), b_descale, values, scales)
-    return values, scales, alpha
+    # The tiles hold K rounded up. One more dimension for each block of the last tile records the
+    # rest, in a way that survives saving, copying and slicing along N.
+    last_blocks = (half_k // 8 - 1) % (PACKED_TILE_COLUMNS // 16) + 1
+    return values, scales.view(*scales.shape, *[1] * last_blocks), alpha

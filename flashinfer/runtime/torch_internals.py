@@ -31,7 +31,10 @@ _empty_strided_cuda = _private("_C._dynamo.guards._empty_strided_cuda", _empty_s
 # so the substitute sends every call through the dispatcher, where any such mode sees it.
 count_dispatch_modes: Callable[[], int] = _private("_C._len_torch_dispatch_stack", lambda: 1)
 
-is_jit_tracing: Callable[[], bool] = _private("_C._is_tracing", torch.jit.is_tracing)
+is_jit_tracing: Callable[[], bool] = _private(
+    "_C._is_tracing",
+    torch.jit.is_tracing,  # type: ignore[attr-defined]
+)
 
 # `torch.cuda.current_device` for a process that has already used CUDA.
 current_device: Callable[[], int] = _private("_C._cuda_getDevice", torch.cuda.current_device)

@@ -2,11 +2,13 @@
 // problems they are given.
 #include <array>
 #include <cstdio>
+#include <cstring>
 #include <functional>
 
 #include "csrc/common/scale_layout.h"
 #include "csrc/gemm/blackwell/group_scales.h"
 #include "csrc/gemm/blackwell/support.h"
+#include "csrc/gemm/blackwell/tensor_maps.h"
 #include "cute/tensor.hpp"
 #include "cutlass/detail/sm100_blockscaled_layout.hpp"
 #include "cutlass/detail/sm103_blockscaled_layout.hpp"
@@ -92,7 +94,30 @@ void check_support() {
   expect(!supported_after(Format::kNvfp4, [](Problem& p) { p.k = 96; }), "padded NVFP4 scales");
   expect(!supported_after(Format::kMxfp4, [](Problem& p) { p.k = 64; }), "padded MXFP4 scales");
   expect(!supported_after(Format::kMxfp8, [](Problem& p) { p.k = 64; }), "padded MXFP8 scales");
-  expect(!supported_after(Format::kFp8Groupwise, [](Problem& p) { p.n = 64; }), "part of a group");
+  expect(supported_after(Format::kFp8Groupwise, [](Problem& p) { p.n = 64; }), "a short N group");
+  expect(!supported_after(Format::kFp8Groupwise, [](Problem& p) { p.k = 64; }), "a short K group");
+}
+
+void check_tensor_maps() {
+  const auto dense = [](std::array<cuuint64_t, 3> sizes, std::array<cuuint64_t, 2> strides) {
+    return starts_densely(CU_TENSOR_MAP_DATA_TYPE_UINT8, 3, sizes.data(), strides.data());
+  };
+  expect(dense({512, 256, 1}, {512, 0}), "a matrix of 128 KiB is dense");
+  expect(!dense({512, 255, 1}, {512, 0}), "a smaller one is not");
+  expect(!dense({512, 4096, 1}, {528, 0}), "nor is a large one with gaps between its rows");
+  expect(dense({512, 2, 128}, {1 << 16, 512}), "axes may come in any order");
+  expect(dense({512, 256, 2}, {512, 1 << 20}), "gaps after the first 128 KiB do not count");
+
+  expect(take_tensor_map_status() != cudaSuccess, "a launch must have encoded its descriptors");
+  // No driver takes a box of nothing, and a machine without one fails sooner.
+  CUtensorMap map;
+  std::memset(&map, 0xFF, sizeof(map));
+  const cuuint64_t sizes[] = {16, 16}, strides[] = {32};
+  const cuuint32_t box[] = {0, 0};
+  encode_tensor_map(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 2, nullptr, sizes, strides, box, box, {},
+                    {}, {}, {});
+  expect(take_tensor_map_status() == cudaErrorInvalidValue, "a failed encoding is reported");
+  expect((map.opaque[1] >> 21 & 1) == 0, "the driver's fault is avoided");
 }
 
 }  // namespace
@@ -108,5 +133,6 @@ int main() {
   check_group_scales<128>(5, 1);
   check_group_scales<128>(1, 3);
   check_support();
+  check_tensor_maps();
   return failures != 0;
 }

@@ -1,7 +1,9 @@
 """Seeded calls of every GEMM variant through the public API, each with its float64 answer."""
 
 import functools
+import json
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,6 +14,8 @@ from tests import reference
 from tests.reference import LAYOUT_8X4, LAYOUT_128X4
 
 E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
+# The tests of the argument checks build the same calls without a GPU.
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 # Rounding the result alone costs about 1.7e-3 in bf16 and 2.1e-4 in fp16. Hopper's FP8 tensor
 # cores add products with about 14 bits, which costs up to 1e-3 more.
@@ -66,11 +70,11 @@ class Case:
 
 
 def gpu(array):
-    return torch.from_numpy(np.ascontiguousarray(array)).to("cuda")
+    return torch.from_numpy(np.ascontiguousarray(array)).to(DEVICE)
 
 
 def scalar(value):
-    return torch.tensor(value, dtype=torch.float32, device="cuda")
+    return torch.tensor(value, dtype=torch.float32, device=DEVICE)
 
 
 def fp8(rng, shape, dtype=E4M3):
@@ -111,15 +115,15 @@ def bmm_fp8(rng, m, n, k, types=(E4M3, E4M3), batch=3):
 def groupwise(rng, m, n, k, mode, granularity=(1, 128, 128), types=(E4M3, E4M3)):
     def operand(rows, group, dtype):
         values = fp8(rng, (rows, k), dtype)
-        scales = gpu(rng.uniform(0.25, 2, (-(-rows // group), k // 128)).astype(np.float32))
+        scales = gpu(rng.uniform(0.25, 2, (-(-rows // group), -(-k // 128))).astype(np.float32))
         spread = scales.double().repeat_interleave(group, 0)[:rows].repeat_interleave(128, 1)
-        return values, scales, values.double() * spread
+        return values, scales, values.double() * spread[:, :k]
 
     a, a_scale, exact_a = operand(m, granularity[0], types[0])
     b, b_scale, exact_b = operand(n, granularity[1], types[1])
     arguments = {"a": a, "b": b, "scale_granularity_mnk": granularity}
     if mode == "trtllm":
-        arguments |= {"backend": "trtllm", "a_scale": a_scale.T.contiguous(), "b_scale": b_scale}
+        arguments |= {"backend": "trtllm", "a_scale": a_scale.T.contiguous().T, "b_scale": b_scale}
     elif mode == "MN":
         arguments |= {"a_scale": a_scale.T.contiguous(), "b_scale": b_scale.T.contiguous()}
         arguments["scale_major_mode"] = mode
@@ -163,6 +167,21 @@ def mm_bf16_fp4(rng, m, n, k, backend="cute-dsl", padding=0xFF):
     return Case(flashinfer_gemm.mm_bf16_fp4, arguments, 0.375 * a.double() @ exact_w.T)
 
 
+def released_bf16_fp4():
+    """Weights that version 0.1.0 prepared and saved, with the result that it gave for them."""
+    stored = Path(__file__).parents[1] / "released/0.1.0/prepared_bf16_fp4.safetensors"
+    content = stored.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    dtypes = {"U8": torch.uint8, "BF16": torch.bfloat16, "F32": torch.float32}
+    arguments = {"backend": "cudnn"}
+    for name, entry in json.loads(content[8:start]).items():
+        data = bytearray(content[start:][slice(*entry["data_offsets"])])
+        tensor = torch.frombuffer(data, dtype=dtypes[entry["dtype"]])
+        arguments[name] = tensor.view(entry["shape"]).to(DEVICE, copy=True)
+    expected = arguments.pop("out").double()
+    return Case(flashinfer_gemm.mm_bf16_fp4, arguments, expected)
+
+
 def _variant(build, n_multiple, k_multiple, **options):
     return functools.partial(build, **options), n_multiple, k_multiple
 
@@ -174,18 +193,18 @@ VARIANTS = {
     "fp8_e5m2_weights": _variant(mm_fp8, 1, 16, backend="auto", types=(E4M3, E5M2)),
     "bmm": _variant(bmm_fp8, 1, 16),
     "bmm_e5m2_activations": _variant(bmm_fp8, 1, 16, types=(E5M2, E4M3)),
-    "groupwise": _variant(groupwise, 1, 128, mode="K"),
-    "groupwise_mn": _variant(groupwise, 1, 128, mode="MN"),
-    "groupwise_trtllm": _variant(groupwise, 1, 128, mode="trtllm"),
-    "groupwise_blocks": _variant(groupwise, 1, 128, mode="K", granularity=(128, 128, 128)),
+    "groupwise": _variant(groupwise, 1, 16, mode="K"),
+    "groupwise_mn": _variant(groupwise, 1, 16, mode="MN"),
+    "groupwise_trtllm": _variant(groupwise, 1, 16, mode="trtllm"),
+    "groupwise_blocks": _variant(groupwise, 1, 16, mode="K", granularity=(128, 128, 128)),
     "groupwise_rows_e5m2": _variant(
-        groupwise, 1, 128, mode="MN", granularity=(1, 1, 128), types=(E5M2, E5M2)
+        groupwise, 1, 16, mode="MN", granularity=(1, 1, 128), types=(E5M2, E5M2)
     ),
     "mxfp8": _variant(mm_scaled, 1, 32, kind="mxfp8"),
     "mxfp8_trtllm": _variant(mm_scaled, 32, 32, kind="mxfp8", trtllm=True),
-    "nvfp4": _variant(mm_scaled, 1, 32, kind="nvfp4"),
-    "nvfp4_trtllm": _variant(mm_scaled, 32, 32, kind="nvfp4", trtllm=True),
-    "nvfp4_per_token": _variant(mm_scaled, 1, 32, kind="nvfp4", per_token=True),
+    "nvfp4": _variant(mm_scaled, 1, 16, kind="nvfp4"),
+    "nvfp4_trtllm": _variant(mm_scaled, 32, 16, kind="nvfp4", trtllm=True),
+    "nvfp4_per_token": _variant(mm_scaled, 1, 16, kind="nvfp4", per_token=True),
     "mxfp4": _variant(mm_scaled, 1, 32, kind="mxfp4"),
     "mxfp4_trtllm": _variant(mm_scaled, 32, 32, kind="mxfp4", trtllm=True),
     "bf16_fp4": _variant(mm_bf16_fp4, 16, 16),

@@ -1,5 +1,7 @@
 """The GEMMs behave like PyTorch's own operators."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
@@ -70,6 +72,52 @@ def test_compiles_as_one_graph(variant):
     for m in (5, 24, 200):
         case = make(variant, m)
         assert torch.equal(compiled(case.arguments), case() * 2)
+
+
+def test_compiled_results_land_in_their_views(variant):
+    torch.compiler.reset()
+    function = make(variant).function
+
+    def into_views(arguments, like):
+        stacked = like.new_zeros(3, *like.shape)
+        wide = like.new_zeros(*like.shape[:-1], 3 * like.shape[-1])
+        function(**arguments, out=stacked[1])
+        function(**arguments, out=wide[..., like.shape[-1] : 2 * like.shape[-1]])
+        return stacked, wide
+
+    compiled = torch.compile(into_views, fullgraph=True)
+    for m in (40, 129):
+        case = make(variant, m)
+        inputs = case.arguments, case.poisoned()
+        assert all(map(torch.equal, compiled(*inputs), into_views(*inputs))), m
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit")
+def test_a_trace_and_an_export_replay_on_new_values(variant):
+    case = make(variant)
+    name = case.name_of("a")
+
+    class Model(torch.nn.Module):
+        def forward(self, a):
+            return case(**{name: a})
+
+    expected, a = case(), case.arguments[name]
+    example = (torch.zeros_like(a),)
+    assert torch.equal(torch.jit.trace(Model(), example, check_trace=False)(a), expected)
+    assert torch.equal(torch.export.export(Model(), example).module()(a), expected)
+
+
+def test_every_call_tells_autograd_that_it_wrote(variant):
+    case = make(variant, 13)
+    out = case.poisoned()
+    assert [case(out=out)._version for _ in range(3)] == [1, 2, 3]
+
+
+def test_a_new_thread_needs_no_context(variant):
+    case = make(variant, 300)
+    expected, out = case(), case.poisoned()
+    with ThreadPoolExecutor(1) as pool:
+        assert torch.equal(pool.submit(case, out=out).result(), expected)
 
 
 def test_the_launch_follows_the_tensors_device(variant):

@@ -7,7 +7,7 @@ import torch
 import flashinfer_gemm
 from flashinfer_gemm.gemm import force_tactic
 from tests import reference
-from tests.gpu.gemm_cases import E4M3, MAIN_VARIANTS, VARIANTS, gpu, make, scalar
+from tests.gpu.gemm_cases import E4M3, MAIN_VARIANTS, VARIANTS, gpu, make, released_bf16_fp4, scalar
 
 AWKWARD = [
     (1, 1, 16),
@@ -177,21 +177,68 @@ def test_fp4_takes_pytorchs_own_dtypes():
 @pytest.mark.parametrize("m", [4, 24])
 def test_trtllm_group_scales_may_be_passed_transposed(m):
     case = make("groupwise_trtllm", m, 512, 512)
-    case.check(case(a_scale=case.arguments["a_scale"].T, b_scale=case.arguments["b_scale"].T))
+    case.check(case(b_scale=case.arguments["b_scale"].T))
+    case.check(case(a_scale=case.arguments["a_scale"].T, scale_major_mode="MN"))
 
 
-@pytest.mark.parametrize("variant", ["bmm", "groupwise", "mxfp8", "nvfp4", "mxfp4"])
-def test_batch_invariant_rows_do_not_depend_on_the_batch(variant):
-    case = make(variant, 700, 1024, 4096)
+def first_rows(case, m):
+    """The arguments that change when only the first `m` rows are multiplied."""
+    name, arguments = case.name_of("a"), case.arguments
+    changes = {name: arguments[name][..., :m, :]}
+    if "a_scale" in arguments:
+        changes["a_scale"] = arguments["a_scale"][:m]
+    elif "a_descale" in arguments:
+        tiles = arguments["a_descale"].view(-(-len(arguments[name]) // 128), -1)
+        changes["a_descale"] = tiles[: -(-m // 128)].flatten()
+    if "alpha" in arguments:
+        changes["alpha"] = arguments["alpha"].reshape(-1)[:m]
+    return changes
+
+
+@pytest.mark.parametrize("variant", [*MAIN_VARIANTS, "fp8", "nvfp4_per_token"])
+@pytest.mark.parametrize("k", [4096, 1424])
+def test_batch_invariant_rows_depend_neither_on_the_batch_nor_on_out(variant, k):
+    case = make(variant, 700, 1024, k)
     whole = case(batch_invariant=True)
     case.check(whole)
     for m in (1, 9, 40, 130):
-        changes = {case.name_of("a"): case.arguments[case.name_of("a")][..., :m, :]}
-        if variant == "groupwise":
-            changes["a_scale"] = case.arguments["a_scale"][:m]
-        elif variant == "mxfp8":
-            changes["a_descale"] = case.arguments["a_descale"][: -(-m // 128) * 128 * 128]
-        assert torch.equal(case(batch_invariant=True, **changes), whole[..., :m, :]), m
+        changes, expected = first_rows(case, m), whole[..., :m, :]
+        assert torch.equal(case(batch_invariant=True, **changes), expected), m
+        for offset, padding in ((0, 4), (3, 8), (8, 8)):
+            wide = whole.new_empty(*expected.shape[:-1], 1024 + padding)
+            out = case(batch_invariant=True, out=wide[..., offset : offset + 1024], **changes)
+            assert torch.equal(out, expected), (m, offset, padding)
+
+
+@pytest.mark.parametrize("variant", MAIN_VARIANTS)
+def test_every_operator_adds_a_bias(variant):
+    case = make(variant, 70)
+    bias = (case.expected.std() * torch.linspace(-1, 1, 256, device="cuda")).bfloat16()
+    case.expected += bias.double()
+    check_every_tactic(case, bias=bias)
+
+
+@pytest.mark.parametrize("variant", ["fp8_prepared", "bmm", "nvfp4", "mxfp4", "bf16_fp4"])
+@pytest.mark.parametrize("m", [3, 200])
+def test_a_global_scale_gives_the_same_bits_in_any_form(variant, m):
+    case, name = make(variant, m), "A_scale" if variant == "bmm" else "alpha"
+    expected = case(**{name: scalar(0.3125)})
+    dtypes = torch.bfloat16, torch.float16, torch.float32, torch.float64
+    tensors = [scalar(0.3125).to(device, dtype) for device in ("cpu", "cuda") for dtype in dtypes]
+    for form in [0.3125, *tensors]:
+        assert torch.equal(case(**{name: form}), expected), form
+    assert torch.equal(case(**{name: 0.625}), 2 * expected)
+
+
+def test_weights_that_0_1_0_prepared_give_the_result_that_it_gave():
+    case = released_bf16_fp4()
+    assert torch.equal(case().double(), case.expected)
+
+
+def test_an_output_beside_its_input():
+    case = make("bf16_fp4", 200)
+    buffer = torch.cat((case.arguments["a"], case.poisoned()), 1)
+    case.check(case(a=buffer[:, :512], out=buffer[:, 512:]))
 
 
 def quantized_product(kind, x, w):

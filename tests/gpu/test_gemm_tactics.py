@@ -1,4 +1,4 @@
-"""Forced tactics, the comparison before first use, tuning and the self-test, on real kernels."""
+"""Forced tactics, the check before first use, tuning and the self-test, on real kernels."""
 
 import dataclasses
 import json
@@ -17,7 +17,6 @@ from flashinfer_gemm.gemm import (
     tactics,
     tuning,
 )
-from flashinfer_gemm.gemm.call import Call
 from tests.gpu.gemm_cases import MAIN_VARIANTS, make
 
 
@@ -46,7 +45,7 @@ def add_untried_module(fault):
     def copy(tactic):
         def bind(*first):
             launcher = tactic.bind(*first)
-            return lambda *call: launcher(*call) and (fault(Call(*call).out), True)[1]
+            return lambda *call: launcher(*call) and (fault(call[-1]), True)[1]
 
         return dataclasses.replace(tactic, name=f"untried_{tactic.name}", module="x", bind=bind)
 
@@ -64,7 +63,7 @@ FAULTS = {
 def test_a_wrong_untried_tactic_is_set_aside(fault):
     add_untried_module(FAULTS[fault])
     case = make("nvfp4")
-    with pytest.warns(RuntimeWarning, match="untried_.* is set aside on cuda.* differs"):
+    with pytest.warns(RuntimeWarning, match="untried_.* is set aside on cuda.* off by"):
         name = chosen(case)
     assert not name.startswith("untried")
     with force_tactic(f"untried_{name}"), pytest.raises(ValueError, match="cannot run"):
@@ -81,7 +80,7 @@ def test_a_right_untried_tactic_is_used_and_the_random_state_kept():
     assert torch.equal(state[1], torch.cuda.get_rng_state())
 
 
-def test_a_graph_never_holds_a_tactic_that_was_not_compared():
+def test_a_graph_never_holds_a_tactic_that_was_not_checked():
     case = make("nvfp4")
     case()
     add_untried_module(FAULTS["scale"])

@@ -1,13 +1,11 @@
 #include "csrc/gemm/binding/layout_checks.h"
 
+#include <algorithm>
+
 #include "csrc/gemm/pack_weights.h"
 
 namespace flashinfer::gemm {
 namespace {
-
-int64_t element_bytes(const TensorView& tensor) {
-  return tensor.dtype().bits * tensor.dtype().lanes / 8;
-}
 
 // PyTorch keeps no meaningful stride for a dimension of one element, or for an empty tensor.
 int64_t stride_or(const TensorView& tensor, int dim, int64_t fallback) {
@@ -18,16 +16,39 @@ bool is_transposed_contiguous(const TensorView& tensor) {
   return tensor.ndim() == 2 && tensor.stride(0) == 1 && tensor.stride(1) == tensor.size(0);
 }
 
-const char* end_of(const Argument& argument) {
-  const TensorView& tensor = argument.tensor;
-  int64_t elements = 1;
-  for (int dim = 0; dim < tensor.ndim(); ++dim) {
-    elements += (tensor.size(dim) - 1) * tensor.stride(dim);
+void check_scale_type(const Argument& scales, const OperandTraits& traits) {
+  if (traits.scale == ScaleType::kE4m3) {
+    scales.dtype({kUInt8, kFloat8E4m3});
+  } else if (traits.bits == 4) {
+    scales.dtype({kUInt8, kFloat8E8m0, kFloat8E4m3});  // FlashInfer's callers view them as e4m3.
+  } else {
+    // Two dimensions would be linear scales, whose length can equal that of swizzled ones.
+    FLASHINFER_REQUIRE(scales.dtype({kUInt8, kFloat8E8m0}).tensor.ndim() == 1)
+        << scales.name << " must be one-dimensional and swizzled, as mxfp8_quantize returns it";
   }
-  return argument.data<char>() + elements * element_bytes(tensor);
 }
 
 }  // namespace
+
+std::string shape_text(const TensorView& tensor) {
+  std::string text = "[";
+  for (const int64_t size : tensor.shape())
+    text += (text == "[" ? "" : ", ") + std::to_string(size);
+  return text + "]";
+}
+
+Fp8Type read_value_type(const Argument& values, const OperandTraits& traits) {
+  if (traits.bits == 4) {
+    values.dtype({kUInt8, kFloat4E2m1x2});
+  } else if (traits.bits == 16) {
+    values.dtype({kBFloat16});
+  } else if (traits.has_swizzled_scales()) {
+    values.dtype({kFloat8E4m3});
+  } else {
+    values.dtype({kFloat8E4m3, kFloat8E5m2});
+  }
+  return values.tensor.dtype() == kFloat8E5m2 ? Fp8Type::kE5m2 : Fp8Type::kE4m3;
+}
 
 void read_values(const Argument& values, int row_dim, int k_dim, Operand* operand) {
   const TensorView& tensor = values.tensor;
@@ -35,70 +56,110 @@ void read_values(const Argument& values, int row_dim, int k_dim, Operand* operan
       << values.name << " must be contiguous along K, its dimension " << k_dim
       << (k_dim < row_dim ? "; pass the transpose of a row-major [N, K] weight" : "");
 
-  const int64_t bytes = element_bytes(tensor), row_bytes = tensor.size(k_dim) * bytes;
-  operand->data = values.aligned(kOperandAlignment).data();
+  const int64_t bytes = values.element_bytes(), row_bytes = tensor.size(k_dim) * bytes;
+  // An odd number of NVFP4 blocks makes rows that end halfway through 16 bytes.
+  const int alignment = row_bytes % kOperandAlignment == 0 ? kOperandAlignment : 8;
+  operand->data = values.aligned(alignment).data();
   operand->row_stride = stride_or(tensor, row_dim, tensor.size(k_dim)) * bytes;
   operand->batch_stride = tensor.ndim() == 3 ? stride_or(tensor, 0, 0) * bytes : 0;
   FLASHINFER_REQUIRE(operand->row_stride >= row_bytes)
       << values.name << " has rows that overlap in memory; make it contiguous";
-  FLASHINFER_REQUIRE((operand->row_stride | operand->batch_stride) % kOperandAlignment == 0)
-      << values.name << " must have strides that are multiples of " << kOperandAlignment
+  FLASHINFER_REQUIRE((operand->row_stride | operand->batch_stride) % alignment == 0)
+      << values.name << " must have strides that are multiples of " << alignment
       << " bytes; make it contiguous";
 }
 
-const void* read_block_scales(const Argument& scales, Format format, SfLayout layout, int64_t rows,
-                              int64_t k) {
+const void* read_block_scales(const Argument& scales, const OperandTraits& traits, SfLayout layout,
+                              int64_t rows, int64_t k, bool usually_transposed) {
+  check_scale_type(scales, traits);
   const TensorView& tensor = scales.tensor;
-  if (format == Format::kNvfp4) {
-    scales.dtype({kUInt8, kFloat8E4m3});
-  } else if (format == Format::kMxfp4) {
-    scales.dtype({kUInt8, kFloat8E8m0, kFloat8E4m3});  // FlashInfer's callers view them as e4m3.
-  } else {
-    // Two dimensions would be linear scales, whose length can equal that of swizzled ones.
-    FLASHINFER_REQUIRE(scales.dtype({kUInt8, kFloat8E8m0}).tensor.ndim() == 1)
-        << scales.name << " must be one-dimensional and swizzled, as mxfp8_quantize returns it";
-  }
-
-  const int64_t blocks = k / (format == Format::kNvfp4 ? 16 : 32);
-  const int64_t padded_rows = padded_scale_rows(layout, rows);
-  const int64_t padded_cols = padded_scale_cols(layout, blocks);
-  const bool contiguous = tensor.IsContiguous();
-  FLASHINFER_REQUIRE(contiguous || is_transposed_contiguous(tensor))
+  const bool transposed = !scales.is_contiguous();
+  FLASHINFER_REQUIRE(!transposed || is_transposed_contiguous(tensor))
       << scales.name << " must be contiguous or the transpose of a contiguous tensor";
 
-  // The bytes are read in storage order, so the shape is compared in that order too.
-  const bool matrix = tensor.ndim() == 2;
-  const int64_t stored_rows = matrix ? tensor.size(contiguous ? 0 : 1) : 0;
-  const int64_t stored_cols = matrix ? tensor.size(contiguous ? 1 : 0) : 0;
-  FLASHINFER_REQUIRE(rows == 0 || padded_rows == padded_cols || stored_rows != padded_cols ||
-                     stored_cols != padded_rows)
-      << scales.name << " is a transposed copy of the scales; pass the view that .T gives";
-  // The first rows of a quantized matrix can go with the scales of all of it.
-  const bool spare_tiles = layout == SfLayout::k128x4 && stored_cols == padded_cols &&
-                           stored_rows > padded_rows && stored_rows % 128 == 0;
-  FLASHINFER_REQUIRE(spare_tiles || tensor.numel() == padded_rows * padded_cols)
-      << scales.name << " must hold " << padded_rows << " x " << padded_cols << " scales in the "
-      << (layout == SfLayout::k8x4 ? "8x4" : "128x4") << " layout, not " << tensor.numel();
+  // The bytes are read in storage order, so the shape is compared in that order too. Scales for
+  // more rows will not do either: nothing tells which of those rows the operand has.
+  const int64_t height = padded_scale_rows(layout, rows);
+  const int64_t width = padded_scale_cols(layout, k / traits.block);
+  bool fits = tensor.numel() == height * width;
+  if (fits && tensor.ndim() == 2 && rows > 0) {
+    const int64_t stored_width = tensor.size(transposed ? 0 : 1);
+    FLASHINFER_REQUIRE(height != width || transposed == usually_transposed || stored_width != width)
+        << scales.name << " is square, so it could be a transposed copy of the scales; pass "
+        << (usually_transposed ? "the .T of what" : "what") << " the quantizer returned";
+    FLASHINFER_REQUIRE(height == width || stored_width != height)
+        << scales.name << " is a transposed copy of the scales; pass the view that .T gives";
+    fits = stored_width == width;
+  }
+  FLASHINFER_REQUIRE(fits) << scales.name << " must hold " << height << " x " << width
+                           << " scales in the " << (layout == SfLayout::k8x4 ? "8x4" : "128x4")
+                           << " layout, which are those of " << rows << " rows with K = " << k
+                           << "; its shape is " << shape_text(tensor);
   return scales.aligned(kOperandAlignment).data();
 }
 
-void read_group_scales(const Argument& scales, int64_t rows, int64_t groups, bool per_128_rows,
-                       bool transposed, Operand* operand) {
-  scales.dtype({kFloat32});
-  operand->scale_rows_log2 = per_128_rows ? 7 : 0;
-  rows = ceil_div(rows, 1 << operand->scale_rows_log2);
-  transposed ? scales.shape({groups, rows}) : scales.shape({rows, groups});
-  operand->scales = scales.data();
-  operand->scale_row_stride = stride_or(scales.tensor, transposed ? 1 : 0, 1);
-  operand->scale_k_stride = stride_or(scales.tensor, transposed ? 0 : 1, 1);
+GroupScales::GroupScales(const Argument& scales, int64_t operand_rows, int64_t groups,
+                         bool per_128_rows)
+    : scales_(scales.dtype({kFloat32}).rank(2)),
+      rows_log2_(per_128_rows ? 7 : 0),
+      rows_(ceil_div(operand_rows, 1 << rows_log2_)),
+      groups_(groups) {}
+
+void GroupScales::read(bool groups_first, Operand* operand) const {
+  groups_first ? scales_.shape({groups_, rows_}) : scales_.shape({rows_, groups_});
+  operand->scales = scales_.data();
+  operand->scale_rows_log2 = rows_log2_;
+  operand->scale_row_stride = stride_or(scales_.tensor, groups_first ? 1 : 0, 1);
+  operand->scale_k_stride = stride_or(scales_.tensor, groups_first ? 0 : 1, 1);
+}
+
+bool GroupScales::has_groups_first(bool rows_are_contiguous) const {
+  const TensorView& tensor = scales_.tensor;
+  if (std::min(rows_, groups_) <= 1) return tensor.size(0) != rows_;
+  // The strides decide, also where the shape could, so that a square tensor is no special case.
+  const int inner = tensor.stride(1) == 1 ? 1 : 0;
+  const int64_t inner_size = rows_are_contiguous ? rows_ : groups_;
+  const int64_t outer_size = rows_are_contiguous ? groups_ : rows_;
+  FLASHINFER_REQUIRE(tensor.stride(inner) == 1 && tensor.size(inner) == inner_size &&
+                     tensor.size(1 - inner) == outer_size)
+      << scales_.name << " must be a row-major [" << outer_size << ", " << inner_size
+      << "] tensor or its .T for backend='trtllm'; its shape is " << shape_text(tensor)
+      << " with strides " << tensor.stride(0) << " and " << tensor.stride(1);
+  return (inner == 1) == rows_are_contiguous;
+}
+
+void read_trtllm_group_scales(const GroupScales& a, const GroupScales& b, bool mode_is_mn,
+                              Problem* problem) {
+  const bool a_groups_first = a.has_groups_first(true), b_groups_first = b.has_groups_first(false);
+  a.read(a_groups_first, &problem->a);
+  b.read(b_groups_first, &problem->b);
+  // The other backends take row-major scales, which strides cannot tell from these when they are
+  // square. Only this backend's callers have a column-major a_scale.
+  const bool ambiguous = a_groups_first && (a.is_square() || (b.is_square() && !b_groups_first));
+  FLASHINFER_REQUIRE(mode_is_mn || !ambiguous)
+      << (a.is_square() ? "a_scale" : "b_scale")
+      << " is square and row-major, so its orientation is unknown. For backend='trtllm', store "
+         "a_scale as [K/128, M] and b_scale as [N/128, K/128], and then pass a_scale.T or "
+         "scale_major_mode='MN'";
+}
+
+void require_packed_k(const Argument& scales, int64_t k) {
+  const int last_blocks = scales.tensor.ndim() - 3;
+  if (last_blocks <= 0) return;
+  const int64_t packed_k = (scales.tensor.size(1) - 1) * kPackedTileColumns +
+                           last_blocks * traits_of(Encoding::kPackedNvfp4).block;
+  FLASHINFER_REQUIRE(k == packed_k) << "a has K = " << k << ", but b and " << scales.name
+                                    << " were prepared with K = " << packed_k;
 }
 
 void* read_packed_tiles(const Argument& tiles, int64_t n, int64_t k, int tile_bytes) {
-  return tiles.dtype({kUInt8})
-      .shape({n / kPackedTileRows, ceil_div(k, kPackedTileColumns), tile_bytes})
-      .contiguous()
-      .aligned(kOperandAlignment)
-      .data();
+  const TensorView& tensor = tiles.dtype({kUInt8}).tensor;
+  const int64_t height = n / kPackedTileRows, width = ceil_div(k, kPackedTileColumns);
+  FLASHINFER_REQUIRE(tensor.ndim() >= 3 && tensor.size(0) == height && tensor.size(1) == width &&
+                     tensor.size(2) == tile_bytes && tensor.numel() == height * width * tile_bytes)
+      << tiles.name << " must come from prepare_bf16_fp4_weights for a weight of size [" << n
+      << ", " << k << "]; its shape is " << shape_text(tensor);
+  return tiles.contiguous().aligned(kOperandAlignment).data();
 }
 
 void read_output(const Argument& out, Problem* problem) {
@@ -120,12 +181,6 @@ void read_output(const Argument& out, Problem* problem) {
   problem->epilogue.out_type = tensor.dtype() == kBFloat16 ? OutputType::kBf16 : OutputType::kFp16;
   problem->out_row_stride = row_stride;
   problem->out_batch_stride = batch_stride;
-}
-
-void require_disjoint(const Argument& out, const Argument& input) {
-  FLASHINFER_REQUIRE(out.tensor.numel() == 0 || end_of(out) <= input.data<char>() ||
-                     end_of(input) <= out.data<char>())
-      << out.name << " must not overlap " << input.name;
 }
 
 }  // namespace flashinfer::gemm

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "csrc/common/binding.h"
 #include "csrc/common/scale_layout.h"
@@ -11,24 +12,52 @@ namespace flashinfer::gemm {
 
 inline constexpr int kOperandAlignment = 16;
 
+// Such as "[128, 4]".
+std::string shape_text(const TensorView& tensor);
+
+// Checks the dtype of an operand's values. The result matters only for FP8.
+Fp8Type read_value_type(const Argument& values, const OperandTraits& traits);
+
 // Fills in the address and strides of a matrix, or of a batch of them along dimension 0.
 void read_values(const Argument& values, int row_dim, int k_dim, Operand* operand);
 
-// The address of the swizzled one-byte scales of a [rows, k] matrix.
-const void* read_block_scales(const Argument& scales, Format format, SfLayout layout, int64_t rows,
-                              int64_t k);
+// The address of the swizzled one-byte scales of a [rows, k] matrix. They may be flat, a matrix or
+// its `.T`. A square one must be whichever of the last two is usual.
+const void* read_block_scales(const Argument& scales, const OperandTraits& traits, SfLayout layout,
+                              int64_t rows, int64_t k, bool usually_transposed);
 
-// Fills in float scales from a [rows or ceil(rows / 128), groups] tensor or from its transpose.
-void read_group_scales(const Argument& scales, int64_t rows, int64_t groups, bool per_128_rows,
-                       bool transposed, Operand* operand);
+// An operand's float scales: one for each row or each 128 rows, in each group along K.
+class GroupScales {
+ public:
+  GroupScales(const Argument& scales, int64_t operand_rows, int64_t groups, bool per_128_rows);
+
+  // Fills in the scales from [rows, groups], or from [groups, rows] if `groups_first`.
+  void read(bool groups_first, Operand* operand) const;
+
+  // Whether the tensor is [groups, rows] and not its `.T`, given which of the two is contiguous.
+  bool has_groups_first(bool rows_are_contiguous) const;
+
+  bool is_square() const { return rows_ == groups_ && rows_ > 1; }
+
+ private:
+  Argument scales_;
+  int32_t rows_log2_;
+  int64_t rows_, groups_;
+};
+
+// TensorRT-LLM stores the scales of A as [groups, rows] and those of B as [rows, groups]. Callers
+// pass those tensors or their `.T`. `mode_is_mn` says that they gave scale_major_mode="MN".
+void read_trtllm_group_scales(const GroupScales& a, const GroupScales& b, bool mode_is_mn,
+                              Problem* problem);
+
+// Packed weights hold K rounded up to whole tiles. Their scales record the rest, as one further
+// dimension of size 1 for each block of the last tile. Scales without any fit every such K.
+void require_packed_k(const Argument& scales, int64_t k);
 
 // The address of the values or scales of packed [n, k] weights, as [N/16, ceil(K/64), tile_bytes].
 void* read_packed_tiles(const Argument& tiles, int64_t n, int64_t k, int tile_bytes);
 
-// Fills in the address, type and strides of an output that has the right shape.
+// Fills in the address, type and strides of an output that has the right shape and dtype.
 void read_output(const Argument& out, Problem* problem);
-
-// A kernel's blocks write their results while others still read.
-void require_disjoint(const Argument& out, const Argument& input);
 
 }  // namespace flashinfer::gemm

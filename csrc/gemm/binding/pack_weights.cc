@@ -9,12 +9,14 @@ namespace {
 void pack(TensorView values, TensorView scales, TensorView packed_values,
           TensorView packed_scales) {
   const Argument b("b", values);
-  b.on_gpu().dtype({kUInt8, kFloat4E2m1x2}).rank(2).contiguous().aligned(8);
+  constexpr OperandTraits kTraits = traits_of(Encoding::kNvfp4);
+  read_value_type(b.contiguous().aligned(8), kTraits);
   const int64_t n = values.size(0), k = values.size(1) * 2;
   FLASHINFER_REQUIRE(n % kPackedTileRows == 0 && k % 16 == 0 && k > 0 && (n | k) <= INT32_MAX)
       << "b must have N and K that are multiples of 16 and below 2^31, not " << n << " and " << k;
-  const void* block_scales = read_block_scales(Argument("b_descale", scales).on_device_of(b),
-                                               Format::kNvfp4, SfLayout::k128x4, n, k);
+  const void* block_scales =
+      read_block_scales(Argument("b_descale", scales).on_device_of(b), kTraits, SfLayout::k128x4, n,
+                        k, /*usually_transposed=*/false);
   void* value_tiles = read_packed_tiles(Argument("packed_values", packed_values).on_device_of(b), n,
                                         k, kPackedTileValueBytes);
   void* scale_tiles = read_packed_tiles(Argument("packed_scales", packed_scales).on_device_of(b), n,

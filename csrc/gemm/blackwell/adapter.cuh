@@ -1,6 +1,8 @@
 // Makes a tactic of a CUTLASS kernel.
 #pragma once
 
+#include "csrc/gemm/blackwell/redirect_cutlass.cuh"
+// The header above changes those below.
 #include "csrc/common/launch.cuh"
 #include "csrc/gemm/blackwell/epilogue.cuh"
 #include "csrc/gemm/blackwell/group_scales.h"
@@ -13,47 +15,39 @@ namespace flashinfer::gemm::blackwell {
 using RowMajor = cutlass::layout::RowMajor;
 using ColumnMajor = cutlass::layout::ColumnMajor;
 
-// How CUTLASS spells each format.
-template <typename ValueType>
-struct BlockScaled {
-  using Value = ValueType;
-  using OpClass = cutlass::arch::OpClassBlockScaledTensorOp;
-  using LayoutA = RowMajor;
-  using LayoutB = ColumnMajor;
-};
-
-template <Format>
-struct Types;
+// How CUTLASS spells each encoding of csrc/gemm/operand.h.
+template <Encoding>
+struct ElementOf;
 
 template <>
-struct Types<Format::kNvfp4> : BlockScaled<cutlass::float_e2m1_t> {
-  using Element = cutlass::nv_float4_t<Value>;
+struct ElementOf<Encoding::kNvfp4> {
+  using type = cutlass::nv_float4_t<cutlass::float_e2m1_t>;
 };
 
 template <>
-struct Types<Format::kMxfp4> : BlockScaled<cutlass::float_e2m1_t> {
-  using Element = cutlass::mx_float4_t<Value>;
+struct ElementOf<Encoding::kMxfp4> {
+  using type = cutlass::mx_float4_t<cutlass::float_e2m1_t>;
 };
 
 template <>
-struct Types<Format::kMxfp8> : BlockScaled<cutlass::float_e4m3_t> {
-  using Element = cutlass::mx_float8_t<Value>;
+struct ElementOf<Encoding::kMxfp8> {
+  using type = cutlass::mx_float8_t<cutlass::float_e4m3_t>;
 };
 
 template <>
-struct Types<Format::kFp8> {
-  using Value = cutlass::float_e4m3_t;
-  using Element = Value;
-  using OpClass = cutlass::arch::OpClassTensorOp;
-  using LayoutA = RowMajor;
-  using LayoutB = ColumnMajor;
+struct ElementOf<Encoding::kFp8> {
+  using type = cutlass::float_e4m3_t;
 };
 
 template <>
-struct Types<Format::kFp8Groupwise> : Types<Format::kFp8> {
-  using LayoutA = cute::tuple<RowMajor, decltype(group_scale_layout<1>({}, 0, 0))>;
-  using LayoutB = cute::tuple<ColumnMajor, decltype(group_scale_layout<128>({}, 0, 0))>;
-};
+struct ElementOf<Encoding::kFp8Groupwise> : ElementOf<Encoding::kFp8> {};
+
+// CUTLASS takes the layout of float scales together with that of the values.
+template <ScaleType kScale, typename Major, int kRowsPerScale>
+using LayoutOf =
+    std::conditional_t<kScale == ScaleType::kFloat,
+                       cute::tuple<Major, decltype(group_scale_layout<kRowsPerScale>({}, 0, 0))>,
+                       Major>;
 
 // Every thread waits before CUTLASS starts. Its own waits are not enough, since its epilogue warps
 // read alpha without one.
@@ -72,20 +66,25 @@ __global__ void __launch_bounds__(Kernel::MaxThreadsPerBlock, Kernel::MinBlocksP
 // kSharedBytes (the most that a block can have there) and kPaddingBytes (shared memory for
 // alignment that CUTLASS overlooks when it counts how many stages fit).
 template <typename Family, Format kFormat, typename Tile, typename Schedule,
-          typename Element = typename Types<kFormat>::Element>
+          typename Element = typename ElementOf<traits_of(kFormat).tokens>::type>
 class Adapter {
-  using T = Types<kFormat>;
+  static_assert(traits_of(kFormat).tokens == traits_of(kFormat).weights,
+                "these kernels take one encoding for both operands");
+  static constexpr ScaleType kScale = tokens_of(kFormat).scale;
+  using OpClass =
+      std::conditional_t<tokens_of(kFormat).has_swizzled_scales(),
+                         cutlass::arch::OpClassBlockScaledTensorOp, cutlass::arch::OpClassTensorOp>;
   using Cluster = typename Family::Cluster;
-  static constexpr int kValueBits = cutlass::sizeof_bits<typename T::Value>::value;
+  static constexpr int kValueBits = tokens_of(kFormat).bits;
   static constexpr int kAlignment = 128 / kValueBits;
 
   using Epilogue = typename cutlass::epilogue::collective::CollectiveBuilder<
-      typename Family::Arch, typename T::OpClass, Tile, Cluster,
+      typename Family::Arch, OpClass, Tile, Cluster,
       cutlass::epilogue::collective::EpilogueTileAuto, float, float, void, RowMajor, 8, Stored,
       RowMajor, 8, typename Family::EpilogueSchedule, Fusion>::CollectiveOp;
   using Mainloop = typename cutlass::gemm::collective::CollectiveBuilder<
-      typename Family::Arch, typename T::OpClass, Element, typename T::LayoutA, kAlignment, Element,
-      typename T::LayoutB, kAlignment, float, Tile, Cluster,
+      typename Family::Arch, OpClass, Element, LayoutOf<kScale, RowMajor, 1>, kAlignment, Element,
+      LayoutOf<kScale, ColumnMajor, 128>, kAlignment, float, Tile, Cluster,
       cutlass::gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue::SharedStorage) +
                                                         Family::kPaddingBytes>,
       Schedule>::CollectiveOp;
@@ -126,10 +125,10 @@ class Adapter {
     mainloop.ptr_B = static_cast<decltype(mainloop.ptr_B)>(p.b.data);
     mainloop.dA = stride(p.a, p.m);
     mainloop.dB = stride(p.b, p.n);
-    if constexpr (kFormat != Format::kFp8) {
+    if constexpr (kScale != ScaleType::kNone) {
       mainloop.ptr_SFA = static_cast<decltype(mainloop.ptr_SFA)>(p.a.scales);
       mainloop.ptr_SFB = static_cast<decltype(mainloop.ptr_SFB)>(p.b.scales);
-      if constexpr (kFormat == Format::kFp8Groupwise) {
+      if constexpr (kScale == ScaleType::kFloat) {
         mainloop.layout_SFA = group_scale_layout<1>(p.a, p.m, p.k);
         mainloop.layout_SFB = group_scale_layout<128>(p.b, p.n, p.k);
       } else {
@@ -157,6 +156,7 @@ class Adapter {
   static cudaError_t run(const Problem& p, const Device& device, const LaunchContext& context) {
     const typename Kernel::Params params{
         Kernel::to_underlying_arguments(arguments(p, device), nullptr)};
+    FLASHINFER_TRY(take_tensor_map_status());
     const dim3 cluster(cute::size<0>(Cluster{}), cute::size<1>(Cluster{}));
     return launch<cutlass_gemm<Kernel>>(
         {Kernel::get_grid_shape(params), Kernel::get_block_shape(), Kernel::SharedStorageSize,

@@ -36,12 +36,13 @@ using Stored = cutlass::bfloat16_t;
 namespace fusion = cutlass::epilogue::fusion;
 using Fusion = fusion::Sm90EVT<
     fusion::Sm90Compute<ScaleForOutput, Stored, float, cutlass::FloatRoundStyle::round_to_nearest>,
-    fusion::Sm90ScalarBroadcast<float, cute::Stride<cute::_0, cute::_0, cute::_0>, 2>,
+    fusion::Sm90ScalarBroadcast<float, cute::Stride<cute::_0, cute::_0, cute::_0>, 3>,
     fusion::Sm90AccFetch>;
 
-// The broadcast multiplies its two scalars, and takes the constant where a pointer is null.
+// The broadcast multiplies its three scalars, and takes the constant where a pointer is null.
 inline Fusion::Arguments fusion_arguments(const Problem& p) {
-  return {{{1.0f, 1.0f}, {p.epilogue.tensor_scales[0], p.epilogue.tensor_scales[1]}},
+  return {{{1.0f, 1.0f, p.epilogue.factor},
+           {p.epilogue.tensor_scales[0], p.epilogue.tensor_scales[1], nullptr}},
           {},
           {p.epilogue.out_type == OutputType::kFp16}};
 }

@@ -44,7 +44,9 @@ def tensor(index, *shape, dtype=torch.float8_e4m3fn):
 
 def multiply(device=0, m=64, n=128):
     out = tensor(device, m, n, dtype=torch.bfloat16)
-    flashinfer_gemm.mm_fp8(tensor(device, m, 256), tensor(device, n, 256), out=out, backend="auto")
+    return flashinfer_gemm.mm_fp8(
+        tensor(device, m, 256), tensor(device, n, 256), out=out, backend="auto"
+    )
 
 
 class Module:

@@ -22,7 +22,7 @@ CALLS = {
     "mm_fp8": (flashinfer_gemm.mm_fp8, [empty(3, 256), empty(2, 64, 128)], {}),
     "bmm_fp8": (
         flashinfer_gemm.bmm_fp8,
-        [empty(2, 3, 32), empty(2, 32, 64), X, X, torch.bfloat16],
+        [empty(2, 3, 32), empty(2, 32, 64), 1.0, 1.0, torch.bfloat16],
         {},
     ),
     "groupwise": (

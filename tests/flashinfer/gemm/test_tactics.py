@@ -4,6 +4,7 @@ import functools
 import threading
 
 import pytest
+import torch
 
 from flashinfer_gemm import autotune
 from flashinfer_gemm.gemm import force_tactic, modules, record_tactics, tuning
@@ -112,3 +113,24 @@ def test_an_empty_result_launches_nothing(host):
     launches = host("8.0")
     multiply(m=0)
     assert launches == []
+
+
+def test_every_call_tells_autograd_that_it_wrote(host):
+    host("8.0")
+    assert [multiply()._version for _ in range(2)] == [1, 1]
+
+
+def test_a_workspace_that_does_not_fit_raises_pytorchs_error(host, monkeypatch):
+    host("8.0")
+    outcomes = iter([True])
+
+    def launcher(*call):
+        if next(outcomes, False):
+            return True
+        raise MemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(described.Module, "bind", lambda *first: launcher)
+    multiply()
+    for m in (64, 65):  # A repeated call, and one of a new kind.
+        with pytest.raises(torch.OutOfMemoryError, match=r"workspace.*CUDA out of memory"):
+            multiply(m=m)

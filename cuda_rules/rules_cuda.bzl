@@ -30,7 +30,7 @@ def cuda_library(
         copts = [],
         hdrs = [],
         cutlass_pdl = True,
-        kernels_vary = False,
+        cpu_independent = False,
         memory_mb = None,
         **kwargs):
     """Our `cuda_library`, compiled by rules_cuda with its toolchain.
@@ -42,11 +42,11 @@ def cuda_library(
         copts: As in our rule.
         hdrs: As in our rule.
         cutlass_pdl: As in our rule.
-        kernels_vary: Has no effect, since nvcc's host code always follows the newest image.
+        cpu_independent: Has no effect, since rules_cuda compiles for each CPU.
         memory_mb: Has no effect, since rules_cuda has no way to declare it.
         **kwargs: The attributes that both rules have.
     """
-    _ = kernels_vary, memory_mb  # @unused
+    _ = cpu_independent, memory_mb  # @unused
     common = {key: kwargs.pop(key) for key in ["tags", "visibility"] if key in kwargs}
     pdl = ["--pre-include=" + paths.join(_PDL_HEADER.workspace_root, _PDL_HEADER.package, _PDL_HEADER.name)]
     rules_cuda_library(

@@ -36,9 +36,9 @@ def stock_library(name, src, hdrs, copts, archs, rdc):
         cuda_library(
             archs = archs,
             copts = copts,
+            cpu_independent = True,
             cutlass_pdl = False,
             hdrs = hdrs,
-            kernels_vary = True,
             memory_mb = 4096,
             rdc = rdc,
             **common
@@ -66,7 +66,6 @@ def stock_module(name, deps, shared_libraries):
         linkopts = [
             # As in FlashInfer's own link, a missing function fails only if it is called.
             "-Wl,-z,undefs,-z,lazy",
-            "-Wl,--exclude-libs,libstdc++.a:libgcc.a:libgcc_eh.a",
             "-ldl",
         ],
         reported_checks = _REPORTED_CHECKS,

@@ -20,7 +20,7 @@ def _is_source(file):
 
 def _unit(target, ctx, label, sources):
     attr = ctx.rule.attr
-    for unknown_to_jit in ["host_copts", "host_linkopts", "host_local_defines", "includes", "linkopts", "ptxasopts", "rdc"]:
+    for unknown_to_jit in ["host_copts", "host_linkopts", "host_local_defines", "implementation_deps", "include_prefix", "includes", "linkopts", "ptxasopts", "rdc", "strip_include_prefix"]:
         if getattr(attr, unknown_to_jit, None):
             fail("%s has %s, which the JIT cannot follow" % (label, unknown_to_jit))
     return {
@@ -29,7 +29,7 @@ def _unit(target, ctx, label, sources):
         "cuda": hasattr(attr, "min_arch"),
         "defines": target[CcInfo].compilation_context.defines.to_list() + attr.local_defines,
         "label": label,
-        "memory_mb": getattr(attr, "memory_mb", None),
+        "memory_mb": attr.memory_mb if hasattr(attr, "min_arch") else None,
         "min_arch": getattr(attr, "min_arch", None) or None,
         "srcs": [file.short_path for file in sources],
     }

@@ -1,111 +1,183 @@
-"""The actions into which an nvcc command is split: device, image, host and join."""
+"""The actions into which a compile is split: preprocess, device, image, host and finish.
 
-load("//cuda_rules:arch/model.bzl", "CUBIN", "PLAIN", "PTX", "arch_name", "arch_number", "image_defines", "image_name")
-load(":compiler.bzl", "compile_step", "run_step")
+The middle three run jobs, which hold preprocessed text in place of sources and headers.
+"""
 
-def _make_image(ctx, cc, recipe, unit, image, ptx):
-    output = ctx.actions.declare_file("%s.%s.fatbin" % (unit.id, image_name(image)), sibling = ptx)
+load("//cuda_rules:arch/model.bzl", "arch_name", "arch_number", "image_name")
+load(":compiler.bzl", "compile_flags", "compiler_args", "run_step")
+load(":memory.bzl", "resource_set")
+load(":recipe.bzl", "source_args", "source_inputs")
+load(":toolchain.bzl", "toolchain_of")
+
+_HOST = "host"
+
+def _declare(ctx, unit, name, folder = ""):
+    return ctx.actions.declare_file("_cuda/%s/%s%s.%s" % (ctx.label.name, folder, unit.id, name))
+
+def _preprocess(ctx, recipe, unit, command, device_command, names, folder = ""):
+    """Returns the named jobs, and the notes for `_finish`."""
+    jobs = {name: _declare(ctx, unit, name + ".job", folder) for name in names}
+    notes = _declare(ctx, unit, "notes", folder)
+    args = source_args(ctx, recipe, unit, command).add("--notes", notes)
+    inputs = source_inputs(ctx, recipe, command)
+    for name, job in jobs.items():
+        args.add_all("--job", [name, job])
+    if device_command:
+        args.add("--device-cc", device_command.cc.path)
+        args.add_all(device_command.cc_flags, format_each = "--device-cc-flag=%s")
+        inputs.append(device_command.cc.toolchain.all_files)
     run_step(
         ctx,
-        cc,
-        "make_image",
-        ctx.actions.args().add("--image", image_name(image)).add("--ptx", ptx).add("--output", output),
-        recipe.nvcc_flags,
-        inputs = [ptx],
-        outputs = [output],
-        mnemonic = "CudaImage",
-        progress_message = "Making %s of %s" % (image_name(image), unit.source.short_path),
-    )
-    return output
-
-def compile_device(ctx, cc, recipe, unit, arch):
-    """Compiles one source for one architecture.
-
-    Args:
-        ctx: The rule.
-        cc: From `host_compiler`.
-        recipe: The library's flags and headers.
-        unit: The source and its id.
-        arch: The architecture.
-
-    Returns:
-        A struct: `fatbins`, the packed cubin and, unless it is conditional, the packed PTX; and
-        `stub`, which registers the kernels with the runtime.
-    """
-    stem = "_cuda/%s/%s.%s." % (ctx.label.name, unit.id, arch_number(arch))
-    ptx, stub = [ctx.actions.declare_file(stem + suffix) for suffix in ["ptx", "stub.c"]]
-    args = ctx.actions.args().add("--ptx", ptx).add("--stub", stub)
-    args.add_all(image_defines(arch) if ctx.attr.cutlass_pdl else [], format_each = "--preprocessor-flag=-D%s")
-    compile_step(
-        ctx,
-        cc,
-        "compile_device",
+        "preprocess",
         args,
-        recipe,
-        unit,
-        [arch],
-        outputs = [ptx, stub],
+        [unit.source],
+        inputs,
+        outputs = jobs.values() + [notes],
+        mnemonic = "CudaPreprocess",
+        progress_message = "Preprocessing " + unit.source.short_path,
+    )
+    return jobs, notes
+
+def _run_job(ctx, command, job, takes, gives, log = None, cc = None, headers = [], **kwargs):
+    args = compiler_args(ctx, cc).add(job).add_all("--take", takes).add_all("--give", gives)
+    if log:
+        args.add("--log", log)
+
+    # With path mapping, configurations that write the same job share its cache entry. Bazel cannot
+    # map a path that the job spells out.
+    spells_path = "bazel-out/" in " ".join([command.cc.path] + command.cc_flags + command.nvcc_flags)
+    run_step(
+        ctx,
+        "run_job",
+        args,
+        [job] + takes + ctx.files.additional_compiler_inputs,
+        headers + ([cc.toolchain.all_files] if cc else []),
+        outputs = gives + ([log] if log else []),
+        execution_requirements = {} if spells_path else {"supports-path-mapping": "1"},
+        **kwargs
+    )
+
+def _compile_device(ctx, unit, command, jobs, arch, folder = ""):
+    name = arch_number(arch)
+    ptx, stub, log = [_declare(ctx, unit, name + suffix, folder) for suffix in [".ptx", ".stub.c", ".log"]]
+    _run_job(
+        ctx,
+        command,
+        jobs[name],
+        [],
+        [ptx, stub],
+        log,
+        resource_set = resource_set(ctx.attr.memory_mb),
         mnemonic = "CudaDevice",
         progress_message = "Compiling %s for %s" % (unit.source.short_path, arch_name(arch)),
     )
-    kinds = [CUBIN, PTX] if arch[2] == PLAIN else [CUBIN]
-    return struct(fatbins = {kind: _make_image(ctx, cc, recipe, unit, (arch, kind), ptx) for kind in kinds}, stub = stub)
+    return struct(name = name, ptx = ptx, stub = stub, log = log)
 
-def compile_host(ctx, cc, recipe, unit, arch, stub):
-    """Compiles the host side of one source, leaving its fatbin as an undefined symbol.
+def _make_image(ctx, unit, command, jobs, image, ptx):
+    name = image_name(image)
+    fatbin = _declare(ctx, unit, name + ".fatbin")
+    _run_job(ctx, command, jobs[name], [ptx], [fatbin], mnemonic = "CudaImage", progress_message = "Making %s of %s" % (name, unit.source.short_path))
+    return fatbin
 
-    Args:
-        ctx: The rule.
-        cc: From `host_compiler`.
-        recipe: The library's flags and headers.
-        unit: The source and its id.
-        arch: The architecture that `stub` comes from.
-        stub: From `compile_device`.
-
-    Returns:
-        The object file.
-    """
-    output = ctx.actions.declare_file("_cuda/%s/%s.o" % (ctx.label.name, unit.id))
-    compile_step(
+def _compile_host(ctx, unit, command, jobs, stubs):
+    result, log = _declare(ctx, unit, "host.result"), _declare(ctx, unit, "host.log")
+    _run_job(
         ctx,
-        cc,
-        "compile_host",
-        ctx.actions.args().add("--stub", stub).add("--output", output),
-        recipe,
-        unit,
-        [arch],
-        inputs = [stub],
-        outputs = [output],
+        command,
+        jobs[_HOST],
+        stubs,
+        [result],
+        log,
+        cc = command.cc,
+        headers = [toolchain_of(ctx).headers.headers] if stubs else [],
+        resource_set = resource_set(ctx.attr.memory_mb),
         mnemonic = "CudaHost",
         progress_message = "Compiling %s for the host" % unit.source.short_path,
     )
-    return output
+    return struct(name = _HOST, result = result, log = log)
 
-def join_images(ctx, cc, folder, unit_id, code, images):
-    """Joins images of one source into the fatbin that its host object asks for.
-
-    Args:
-        ctx: The rule.
-        cc: From `host_compiler`.
-        folder: Where the output goes, under `_cuda`.
-        unit_id: The source's id.
-        code: The results of `compile_device`, by architecture.
-        images: The images to join.
-
-    Returns:
-        The object file.
-    """
-    output = ctx.actions.declare_file("_cuda/%s/%s.fatbin.o" % (folder, unit_id))
-    fatbins = [code[arch].fatbins[kind] for arch, kind in images]
+def _finish(ctx, unit, command, notes, host, devices, fatbins, selections):
+    """Returns the host object, and an object for each selection of images."""
+    output = _declare(ctx, unit, "o")
+    args = compiler_args(ctx, command.cc).add("--id", unit.id).add("--notes", notes).add_all("--host", [host.result, output])
+    for each in [host] + devices:
+        args.add_all("--log", [each.name, each.log])
+    joined = {}
+    for images in selections:
+        joined[images] = _declare(ctx, unit, "%s.fatbin.o" % ("_".join([image_name(image) for image in images]) if joined else "all"))
+        args.add_all("--join", [joined[images]] + [fatbins[image] for image in images])
+    if selections:
+        args.add_all(compile_flags(command.cc), format_each = "--cc-flag=%s")
     run_step(
         ctx,
-        cc,
-        "join_images",
-        ctx.actions.args().add_all(fatbins).add("--id", unit_id).add("--output", output),
-        nvcc_flags = [],
-        inputs = fatbins,
+        "finish",
+        args,
+        [notes, host.result] + [each.log for each in [host] + devices] + fatbins.values(),
+        [command.cc.toolchain.all_files] if selections else [],
+        outputs = [output] + joined.values(),
+        mnemonic = "CudaFinish",
+        progress_message = "Finishing " + unit.source.short_path,
+    )
+    return output, joined
+
+def compile_cpp(ctx, recipe, unit, command):
+    """Compiles a source that has no device code, and returns its object."""
+    jobs, notes = _preprocess(ctx, recipe, unit, command, None, [_HOST])
+    return _finish(ctx, unit, command, notes, _compile_host(ctx, unit, command, jobs, []), [], {}, [])[0]
+
+def compile_cuda(ctx, recipe, unit, command, device_command, selections):
+    """Compiles a CUDA source.
+
+    Args:
+        ctx: A `cuda_library`.
+        recipe: From `read_recipe`.
+        unit: One of its units.
+        command: From `cuda_command`.
+        device_command: The same for another CPU, if the device code is to be that CPU's.
+        selections: Tuples of images to make an object of. The first has them all.
+
+    Returns:
+        A struct: the `source`; its `devices`, one for each architecture; the `host_object`; and
+        `fatbin_objects`, by selection.
+    """
+    names = [_HOST] + [arch_number(arch) for arch in command.archs] + [image_name(image) for image in command.images]
+    jobs, notes = _preprocess(ctx, recipe, unit, command, device_command, names)
+    devices = {arch: _compile_device(ctx, unit, device_command or command, jobs, arch) for arch in command.archs}
+    fatbins = {image: _make_image(ctx, unit, device_command or command, jobs, image, devices[image[0]].ptx) for image in command.images}
+
+    # nvcc registers the kernels of the last architecture on its command line.
+    host = _compile_host(ctx, unit, command, jobs, [devices.values()[-1].stub])
+    host_object, joined = _finish(ctx, unit, command, notes, host, devices.values(), fatbins, selections)
+    return struct(source = unit.source, devices = devices.values(), host_object = host_object, fatbin_objects = joined)
+
+def compare_with_own_cpu(ctx, recipe, unit, command, shared):
+    """Compiles a source's device code with this CPU's headers too, and compares the two.
+
+    Args:
+        ctx: A `cuda_library`.
+        recipe: From `read_recipe`.
+        unit: One of its units.
+        command: From `cuda_command`, for this CPU.
+        shared: What `compile_cuda` gave with another CPU's `device_command`.
+
+    Returns:
+        A file that can be built only if they are the same.
+    """
+    folder = "own_cpu/"
+    jobs, _ = _preprocess(ctx, recipe, unit, command, None, [arch_number(arch) for arch in command.archs], folder)
+    own = [_compile_device(ctx, unit, command, jobs, arch, folder) for arch in command.archs]
+    pairs = [[getattr(each, field) for each in both] for both in zip(shared.devices, own) for field in ["ptx", "stub"]]
+    output = _declare(ctx, unit, "same", folder)
+    args = ctx.actions.args().add("--what", "%s in %s" % (unit.source.short_path, ctx.label)).add("--output", output)
+    for pair in pairs:
+        args.add_all("--pair", pair)
+    run_step(
+        ctx,
+        "compare_results",
+        args,
+        [file for pair in pairs for file in pair],
         outputs = [output],
-        mnemonic = "CudaJoin",
-        progress_message = "Joining images into %{output}",
+        mnemonic = "CudaCompare",
+        progress_message = "Comparing %s between CPUs" % unit.source.short_path,
     )
     return output

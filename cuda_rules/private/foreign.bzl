@@ -36,7 +36,7 @@ def _foreign_library_impl(ctx):
             layout = WHOLE,
             images = images,
             units = [struct(host_object = file) for file in objects],
-            device_linkopts = [],
+            description = None,
             host_linkopts = [flag for each in own for flag in each.user_link_flags],
         ),
     ]

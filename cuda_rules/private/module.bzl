@@ -4,11 +4,10 @@ load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("//cuda_rules:arch/model.bzl", "best_image", "image_name", "images_for", "listed_gpus", "version_name")
-load(":actions.bzl", "join_images")
 load(":audit.bzl", "run_audit")
 load(":collect.bzl", "collect_cuda", "cuda_libraries")
 load(":compiler.bzl", "COMPILER_ATTRS", "host_compiler")
-load(":providers.bzl", "CudaModuleInfo", "CudaSelectionInfo", "RELOCATABLE", "SPLIT", "WHOLE")
+load(":providers.bzl", "CudaModuleInfo", "CudaSelectionInfo", "RELOCATABLE", "SPLIT")
 load(":rdc_actions.bzl", "link_device_code")
 
 def _label_name(label):
@@ -28,19 +27,13 @@ def _without_rpath(linker_input):
         additional_inputs = depset(linker_input.additional_inputs + shared),
     )
 
-def _objects(ctx, cc, folder, libraries, images):
-    objects = [unit.host_object for library in libraries for unit in library.units]
-    relocatable_images = []
-    for library, chosen in zip(libraries, images):
-        if library.layout == RELOCATABLE:
-            relocatable_images = chosen
-        elif library.layout == SPLIT and chosen == library.images:
-            objects += [unit.fatbin_object for unit in library.units]
-        elif library.layout == SPLIT:
-            objects += [join_images(ctx, cc, folder, unit.id, unit.code, chosen) for unit in library.units]
-    if relocatable_images:
-        objects.append(link_device_code(ctx, cc, folder, libraries, relocatable_images))
-    return objects
+def _objects(libraries, images):
+    return [unit.host_object for library in libraries for unit in library.units] + [
+        unit.fatbin_objects[tuple(chosen)]
+        for library, chosen in zip(libraries, images)
+        if library.layout == SPLIT
+        for unit in library.units
+    ]
 
 def _linkable_images(libraries):
     """Each library's images. Relocatable ones are linked together, so they keep those they share."""
@@ -50,9 +43,9 @@ def _linkable_images(libraries):
         for library in libraries
     ]
 
-def _link(ctx, cc, folder, libraries, images, gpus):
+def _link(ctx, cc, folder, libraries, device_link, images, gpus):
     """Links one form of the module. `images` holds the images of each library."""
-    objects = depset(_objects(ctx, cc, folder, libraries, images))
+    objects = depset(_objects(libraries, images) + device_link)
 
     # The objects above take the place of the CUDA libraries' archives.
     owners = {library.label: None for library in libraries}
@@ -78,6 +71,7 @@ def _link(ctx, cc, folder, libraries, images, gpus):
     audited = ctx.actions.declare_file((folder + "/" if folder != ctx.label.name else "") + ctx.label.name + ".so")
     audit_options = (
         ["--images=" + ",".join([image_name(image) for image in chosen]) for chosen in images] +
+        ([] if folder == ctx.label.name else ["--more-images"]) +  # A source that reads the list keeps all of it.
         ["--gpu=" + version_name(gpu) for gpu in gpus] +
         ["--allow-library=" + name for name in ctx.attr.allowed_libraries] +
         ["--report-only=" + check for check in ctx.attr.reported_checks] +
@@ -117,13 +111,15 @@ def _cuda_module_impl(ctx):
         return [DefaultInfo(files = depset([coverage])), groups, _module_info(ctx, None, {})]
 
     cc = host_compiler(ctx)
-    whole = _link(ctx, cc, ctx.label.name, libraries, every_image, gpus)
+    relocatable = [library.description for library in libraries if library.layout == RELOCATABLE]
+    device_link = [link_device_code(ctx, relocatable)] if relocatable else []
+    whole = _link(ctx, cc, ctx.label.name, libraries, device_link, every_image, gpus)
     per_gpu = {}
     for gpu in gpus:
-        images = [each if library.layout == WHOLE else images_for(each, gpu) for library, each in zip(libraries, every_image)]
+        images = [images_for(each, gpu) if library.layout == SPLIT else each for library, each in zip(libraries, every_image)]
         folder = "%s.%s" % (ctx.label.name, version_name(gpu))
         is_whole = images == every_image
-        per_gpu[gpu] = struct(file = whole.file, kernels = whole.kernels, gpus = [gpu]) if is_whole else _link(ctx, cc, folder, libraries, images, [gpu])
+        per_gpu[gpu] = struct(file = whole.file, kernels = whole.kernels, gpus = [gpu]) if is_whole else _link(ctx, cc, folder, libraries, device_link, images, [gpu])
     return [
         DefaultInfo(files = depset([whole.file]), runfiles = ctx.runfiles([whole.file])),
         groups,

@@ -3,16 +3,8 @@
 CudaSelectionInfo = provider(
     doc = "What the flags and the platform have chosen.",
     fields = {
-        "listed": "The parsed architecture list, or None in the device configuration.",
+        "listed": "The parsed architecture list.",
         "toolchain": "The `cuda_toolchain` for the toolkit and CPU.",
-    },
-)
-
-CudaDeviceInfo = provider(
-    doc = "The device code of a library, for every architecture that it could be asked for.",
-    fields = {
-        "code": "For each source, a dict from architecture to the result of `compile_device`.",
-        "recipe": "The sources and flags that the code comes from, free of configuration paths.",
     },
 )
 
@@ -25,12 +17,12 @@ WHOLE = "whole"
 CudaInfo = provider(
     doc = "The compiled pieces of one `cuda_library`.",
     fields = {
+        "description": "If RELOCATABLE, what the device link needs of it.",
         "images": "The images that the architecture list gives this library; possibly none.",
         "label": "The library's label.",
-        "device_linkopts": "Its options for the device link.",
         "host_linkopts": "Its options for the host linker.",
         "layout": "SPLIT, RELOCATABLE or WHOLE.",
-        "units": "For each source, a struct of its id, source, code, host_object and fatbin_object; unless SPLIT, a host_object alone.",
+        "units": "For each source, a struct with its `host_object` and, if SPLIT, `fatbin_objects` by tuple of images.",
     },
 )
 

@@ -1,10 +1,11 @@
 """The CUDA toolchain, and the rules that read it."""
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
+load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("@rules_python//python:defs.bzl", "PyRuntimeInfo")
 load("//cuda_rules:arch/model.bzl", "parse_list", "parse_toolkit")
-load(":configuration.bzl", "DEVICE", "FROM_PLATFORM")
+load(":configuration.bzl", "FROM_PLATFORM")
 load(":providers.bzl", "CudaSelectionInfo")
 
 _TYPE = Label("//cuda_rules:toolchain_type")
@@ -54,8 +55,7 @@ def _cuda_selection_impl(ctx):
     text = ctx.attr._archs[BuildSettingInfo].value
     if text == FROM_PLATFORM:
         text = toolchain.default_archs
-    listed = None if text == DEVICE else parse_list(text, toolchain.version)
-    return [CudaSelectionInfo(listed = listed, toolchain = toolchain)]
+    return [CudaSelectionInfo(listed = parse_list(text, toolchain.version), toolchain = toolchain)]
 
 cuda_selection = rule(
     doc = "Resolves the toolchain and parses the list once for all targets of a configuration.",
@@ -78,9 +78,18 @@ def toolchain_of(ctx):
 
 def _cuda_runtime_impl(ctx):
     toolchain = toolchain_of(ctx)
-    return [CcInfo(compilation_context = toolchain.headers, linking_context = toolchain.runtime.linking_context)]
+    runtime = toolchain.static_runtime if ctx.attr.static else toolchain.runtime
 
-cuda_runtime = rule(implementation = _cuda_runtime_impl, attrs = SELECTION_ATTRS, provides = [CcInfo])
+    # cc_shared_library drops what belongs to no target among its deps, as a toolchain's files do.
+    inputs = runtime.linking_context.linker_inputs.to_list() if runtime else []
+    linking_context = cc_common.create_linking_context(linker_inputs = depset([cc_common.create_linker_input(
+        owner = ctx.label,
+        libraries = depset([library for each in inputs for library in each.libraries]),
+        user_link_flags = [flag for each in inputs for flag in each.user_link_flags],
+    )]))
+    return [CcInfo(compilation_context = toolchain.headers, linking_context = linking_context)]
+
+cuda_runtime = rule(implementation = _cuda_runtime_impl, attrs = SELECTION_ATTRS | {"static": attr.bool()}, provides = [CcInfo])
 
 def run_tool(ctx, module, arguments, inputs, transitive_inputs = [], import_paths = [], **kwargs):
     """Runs a Python module of this repository under the toolchain's interpreter.

@@ -1,32 +1,28 @@
-"""Compiles one source into an object with relocatable device code for several architectures."""
+"""Compiles one source into an object with relocatable device code, running all of nvcc's steps."""
 
 from __future__ import annotations
 
-from cuda_rules.tools import front_end, nvcc
+import sys
+
+from cuda_rules.tools import nvcc, steps
 
 
 def main() -> None:
-    parser = front_end.parser()
-    parser.add_argument(
-        "--image-define", nargs=2, action="append", default=[], metavar=("ARCH", "MACRO")
-    )
+    parser = nvcc.source_parser()
     parser.add_argument("--output", required=True)
     options = parser.parse_args()
 
-    with nvcc.working_beside(options.output, options) as compiler:
-        steps = front_end.plan(
-            compiler, "--relocatable-device-code=true", f"--output-file={options.output}"
-        )
-        for step in steps:
-            if nvcc.program(step) in front_end.FRONT_ENDS:
-                flags = [
-                    f"-D{macro}"
-                    for arch, macro in options.image_define
-                    if f"compute_{arch}" in step
-                ]
-                front_end.run(compiler, steps, step, *flags)
-            elif "-E" not in step:
-                compiler.run(step)
+    with steps.folder_beside(options.output) as folder:
+        compilers = steps.Compilers(options, folder)
+        compilers.file(nvcc.MODULE_ID).write_text(nvcc.module_id(options))
+        for step in nvcc.plan(
+            compilers, options, options.cc_flag, "--relocatable-device-code=true"
+        ):
+            sys.stderr.buffer.write(compilers.run(step))
+            if step[0] == "cicc":
+                ptx = folder / steps.value(step, "-o")
+                ptx.write_bytes(steps.with_relative_files(ptx.read_bytes(), folder))
+        compilers.file(f"{nvcc.STEM}.o").replace(options.output)
 
 
 if __name__ == "__main__":

@@ -2,22 +2,42 @@
 
 from __future__ import annotations
 
-from cuda_rules.tools import nvcc
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from cuda_rules.tools import nvcc, steps
 
 
-def main() -> None:
-    parser = nvcc.parser()
-    parser.add_argument("objects", nargs="+")
-    parser.add_argument("--arch", action="append", required=True)
-    parser.add_argument("--output", required=True)
-    options = parser.parse_args()
+def link(descriptions: Sequence[str], output: str) -> None:
+    """Links libraries for the images that all of them have. The rules describe each in a file."""
+    libraries = [json.loads(Path(path).read_text()) for path in dict.fromkeys(descriptions)]
+    first = libraries[0]
+    images = [name for name in first["images"] if all(name in each["images"] for each in libraries)]
+    if not images:
+        having = "; ".join(f"{each['label']}: {' '.join(each['images'])}" for each in libraries)
+        sys.exit(
+            f"relocatable libraries that are linked together need an image in common ({having})"
+        )
 
-    with nvcc.working_beside(options.output, options) as compiler:
-        gencodes = nvcc.gencodes(f"sm_{arch}" for arch in options.arch)
-        link = ["--device-link", "--cudadevrt=none", f"--output-file={options.output}"]
-        for step in compiler.steps(*gencodes, *link, *options.objects):
-            compiler.run(step)
+    where = argparse.Namespace(
+        nvcc=Path(first["nvcc"]), cicc=Path(first["cicc"]), cc=first["cc"], preload=""
+    )
+    with steps.folder_beside(output) as folder:
+        compilers = steps.Compilers(where, folder)
+        command = [
+            *nvcc.gencodes(images),
+            "--device-link",
+            "--cudadevrt=none",
+            f"--output-file={steps.SCRATCH}/link.o",
+            *(word for each in libraries for word in each["options"] + each["objects"]),
+        ]
+        for step in nvcc.dry_run(compilers, command, first["cc_flags"], first["toolkit_includes"]):
+            sys.stderr.buffer.write(compilers.run(step))
+        compilers.file("link.o").replace(output)
 
 
 if __name__ == "__main__":
-    main()
+    link(sys.argv[2:], sys.argv[1])

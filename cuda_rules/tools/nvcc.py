@@ -1,127 +1,132 @@
-"""Asks nvcc which programs it would run, and runs some of them.
+"""Asks nvcc for the steps of a command.
 
-`nvcc --dryrun` knows each toolkit's internal options, so none are written out here. The steps run
-without a shell and with relative paths only, which keeps their outputs the same in every folder.
+`nvcc --dryrun` knows each toolkit's internal options, so none are written out here.
 """
 
 from __future__ import annotations
 
 import argparse
+import re
 import shlex
-import shutil
-import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-Step = list[str]
+from cuda_rules.tools import steps
+from cuda_rules.tools.steps import HOST_COMPILER, SCRATCH, Compilers, Step
+
+FRONT_ENDS = ("cicc", "cudafe++")
+
+# nvcc plans for a source of this name, and names its intermediate files after it.
+STEM = "source"
+MODULE_ID = f"{STEM}.module_id"
+
+# nvcc splits options at commas and hands them to a shell, which only such words survive.
+_PLAIN_WORD = re.compile(r"[\w+=./:-]+", re.ASCII)
 
 
-def parser() -> argparse.ArgumentParser:
-    """Returns the options that all actions take."""
-    options = argparse.ArgumentParser()
-    options.add_argument("--nvcc", type=Path, required=True)
-    options.add_argument("--cicc", type=Path, required=True)
-    options.add_argument("--cc", required=True, help="the host compiler")
-    options.add_argument("--cc-flag", action="append", default=[])
+def source_parser() -> argparse.ArgumentParser:
+    """Returns the options of an action that reads a source."""
+    options = steps.parser()
+    options.add_argument("--source", required=True)
+    options.add_argument("--id", required=True, help="names the source in symbols")
+    options.add_argument("--image", action="append", default=[], help="such as sm_90a, in order")
     options.add_argument("--nvcc-flag", action="append", default=[])
-    options.add_argument("--preload", default="", help="a library to load into the compilers")
+    options.add_argument("--cc-flag", action="append", default=[])
+    options.add_argument("--preprocessor-flag", action="append", default=[])
+    options.add_argument("--toolkit-include", action="append", default=[])
+    options.add_argument(
+        "--arch-define", nargs=2, action="append", default=[], metavar=("ARCH", "MACRO")
+    )
     return options
+
+
+def arch_of(image: str) -> str:
+    """`90a` for `sm_90a`."""
+    return image.partition("_")[2]
 
 
 def gencodes(images: Iterable[str]) -> list[str]:
     """Spells out images such as `sm_90a`, since `-arch=sm_90a` would add conditional PTX."""
-    return [f"-gencode=arch=compute_{image.partition('_')[2]},code={image}" for image in images]
+    return [f"-gencode=arch=compute_{arch_of(image)},code={image}" for image in images]
 
 
-def fatbin_symbol(unit_id: str) -> str:
-    """The symbol through which a host object finds its separately built fatbin."""
-    return f"__cuda_fatbin_{unit_id}"
+def dry_run(
+    compilers: Compilers, arguments: Sequence[str], cc_flags: Sequence[str], toolkit: Sequence[str]
+) -> list[Step]:
+    """Returns the steps of an nvcc command.
+
+    `cc_flags` reach the host compiler exactly as they are, and `toolkit` holds the folders of the
+    toolkit's headers, which are searched after all others.
+    """
+    stand_ins = {
+        f"-D__option_{index}": flag
+        for index, flag in enumerate(cc_flags)
+        if not _PLAIN_WORD.fullmatch(flag)
+    }
+    spelled = {flag: stand_in for stand_in, flag in stand_ins.items()}
+    command = [
+        "nvcc",
+        "--dryrun",
+        "--dont-use-profile",
+        f"--libdevice-directory={compilers.libdevice}",
+        f"--compiler-bindir={compilers.cc}",
+        "--keep",
+        f"--keep-dir={SCRATCH}",
+        *(f"--compiler-options={spelled.get(flag, flag)}" for flag in cc_flags),
+        *arguments,
+    ]
+    result = compilers.attempt(command)
+    lines = result.stderr.decode().splitlines(keepends=True)
+    sys.stderr.writelines(line for line in lines if not line.startswith("#$ "))
+    if result.returncode:
+        sys.exit(result.stdout.decode() or result.returncode)
+
+    found = []
+    for program, *words in (shlex.split(line[3:]) for line in lines if line.startswith("#$ ")):
+        if Path(program).name == Path(compilers.cc).name:
+            words = [stand_ins.get(word, word) for word in words]
+            found.append([HOST_COMPILER, *words, *(f"-isystem{folder}" for folder in toolkit)])
+        elif "=" not in program and program != "rm":  # Those set variables or tidy up.
+            found.append([Path(program).name, *words])
+    return found
 
 
-class Nvcc:
-    """One toolkit and host compiler, working in one scratch folder."""
+def plan(
+    compilers: Compilers, options: argparse.Namespace, cc_flags: Sequence[str], *arguments: str
+) -> list[Step]:
+    """Returns the steps with which nvcc would compile the source to an object."""
+    planned, here = f"{SCRATCH}/{STEM}.cu", "-D__preprocessor_flags"
+    compilers.file(f"{STEM}.cu").touch()
+    command = [*options.nvcc_flag, *gencodes(options.image), *arguments, "--compile", planned]
+    command.append(f"--output-file={SCRATCH}/{STEM}.o")
+    found = dry_run(compilers, command, [here, *cc_flags], options.toolkit_include)
 
-    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
-        self.options = options
-        self.scratch = scratch
-        self._libdevice = options.cicc.parents[1] / "libdevice"
-        self._environment = {
-            # Huge pages for glibc's allocator; the preloaded library sees to the others.
-            "GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={16 << 20}",
-            "LD_PRELOAD": options.preload,
-            "NVVMIR_LIBRARY_DIR": str(self._libdevice),
-            "PATH": str(options.nvcc.parent),
-            "PWD": "/proc/self/cwd",  # What debug information gives as the build's folder.
-            "TMPDIR": str(scratch),
-        }
-
-    def steps(self, *arguments: str | Path) -> list[Step]:
-        """Returns the commands that nvcc would run."""
-        command = [
-            self.options.nvcc,
-            "--dryrun",
-            "--dont-use-profile",
-            f"--libdevice-directory={self._libdevice}",
-            f"--compiler-bindir={self.options.cc}",
-            "--compiler-options=-fsigned-char",
-            "--keep",
-            f"--keep-dir={self.scratch}",
-            *self.options.nvcc_flag,
-            *arguments,
-        ]
-        result = subprocess.run(
-            command, env=self._environment, text=True, capture_output=True, check=False
-        )
-        lines = result.stderr.splitlines(keepends=True)
-        sys.stderr.writelines(line for line in lines if not line.startswith("#$ "))
-        if result.returncode:
-            sys.exit(result.stdout or result.returncode)
-        steps = [shlex.split(line[3:]) for line in lines if line.startswith("#$ ")]
-        # The others set variables or tidy up.
-        return [step for step in steps if "=" not in step[0] and step[0] != "rm"]
-
-    def run(self, step: Step) -> None:
-        """Runs a step; a failure ends the action with the step's own message."""
-        name = program(step)
-        if name == program([self.options.cc]):
-            command = [self.options.cc, *self.options.cc_flag, *step[1:]]
-        else:
-            path = self.options.cicc if name == "cicc" else self.options.nvcc.with_name(name)
-            command = [path, *step[1:]]
-        if status := subprocess.run(command, env=self._environment, check=False).returncode:
-            sys.exit(status if status > 0 else f"{name} was killed by signal {-status}")
-
-    def write(self, name: str, text: str) -> str:
-        (self.scratch / name).write_text(text)
-        return str(self.scratch / name)
+    result = []
+    for original in found:
+        step = [w.replace(planned, options.source) if w.endswith(planned) else w for w in original]
+        if step[0] == HOST_COMPILER:
+            at = step.index(here)
+            step[at : at + 1] = options.preprocessor_flag if "-E" in step else []
+            if "-E" in step:
+                arch = arch_read_from(found, original)
+                step += [f"-D{macro}" for each, macro in options.arch_define if each == arch]
+            else:
+                step.append(f"-frandom-seed={options.id}")
+        elif step[0] in FRONT_ENDS:
+            # By default the names in an anonymous namespace hash the source's absolute path and, if
+            # the source defines nothing external, a process id. The caller writes MODULE_ID.
+            step = steps.with_value(step, "--orig_src_path_name", options.source)
+            step = [word for word in step if word != "--gen_module_id_file"]
+        result.append(step)
+    return result
 
 
-@contextmanager
-def working_beside(output: str, options: argparse.Namespace) -> Iterator[Nvcc]:
-    """Yields an `Nvcc` whose scratch folder has a fixed name, since such names reach outputs."""
-    scratch = Path(output + ".tmp")
-    scratch.mkdir(exist_ok=True)
-    try:
-        yield Nvcc(options, scratch)
-    finally:
-        shutil.rmtree(scratch)
+def arch_read_from(found: Sequence[Step], preprocess: Step) -> str | None:
+    """Returns the architecture for which a step preprocesses, or None if it is for the host."""
+    (reader,) = (s for s in found if s[0] in FRONT_ENDS and steps.value(preprocess, "-o") in s)
+    return arch_of(steps.value(reader, "-arch")) if reader[0] == "cicc" else None
 
 
-def program(step: Step) -> str:
-    return Path(step[0]).name
-
-
-def find(steps: Sequence[Step], name: str) -> Step:
-    """Returns the one step that runs a program."""
-    (step,) = (step for step in steps if program(step) == name)
-    return step
-
-
-def value(step: Step, option: str) -> str:
-    return step[step.index(option) + 1]
-
-
-def replace(step: Step, option: str, new_value: str) -> None:
-    step[step.index(option) + 1] = new_value
+def module_id(options: argparse.Namespace) -> str:
+    return f"_{options.id}"

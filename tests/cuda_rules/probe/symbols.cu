@@ -2,8 +2,6 @@
 
 #include <cuda_runtime.h>
 
-static_assert(char(-1) < 0, "all passes for both CPUs must agree on the sign of char");
-
 __constant__ int probe_table[2] = {5, 7};
 
 namespace {
@@ -23,7 +21,7 @@ __global__ void template_kernel(int* out) {
   out[1] = T::kValue;
 }
 
-static __global__ void static_kernel(int* out, char minus_one) {
+static __global__ void static_kernel(int* out, signed char minus_one) {
   out[2] = minus_one;
 #ifdef __CUDA_ARCH__
   out[3] = __CUDA_ARCH__;

@@ -1,9 +1,8 @@
 """What the rules decide and refuse before anything is compiled."""
 
 load("@bazel_skylib//lib:unittest.bzl", "analysistest", "asserts")
-load("//bazel/wheel:configured.bzl", "for_row")
 load("//cuda_rules:arch/model.bzl", "image_name")
-load("//cuda_rules:defs.bzl", "CudaInfo", "CudaModuleInfo", "cuda_library", "cuda_module")
+load("//cuda_rules:defs.bzl", "CudaModuleInfo", "cuda_library", "cuda_module")
 
 _ARCHS = str(Label("//cuda_rules:archs"))
 _TOOLKIT = str(Label("//cuda_rules:toolkit"))
@@ -51,41 +50,12 @@ def _unserved_impl(ctx):
 
 _unserved_test = analysistest.make(_unserved_impl, config_settings = {_ARCHS: "7.5"})
 
-def _hopper_cubin_impl(ctx):
-    return [DefaultInfo(files = depset([ctx.attr.library[CudaInfo].units[0].code[(9, 0, "a")].fatbins["cubin"]]))]
-
-_hopper_cubin = rule(implementation = _hopper_cubin_impl, attrs = {"library": attr.label()})
-
-def _sharing_impl(ctx):
-    env = analysistest.begin(ctx)
-    cubins = {action.inputs.to_list()[0].path: None for action in analysistest.target_actions(env) + ctx.attr.other[_ActionsInfo].actions}
-    asserts.equals(env, ctx.attr.distinct, len(cubins), str(cubins))
-    return analysistest.end(env)
-
-_ActionsInfo = provider("A target's actions.", fields = ["actions"])
-
-def _actions_impl(target, _ctx):
-    return [_ActionsInfo(actions = target.actions)]
-
-_actions = aspect(implementation = _actions_impl)
-
-_sharing_test = analysistest.make(_sharing_impl, attrs = {"distinct": attr.int(), "other": attr.label(aspects = [_actions])})
-
 def _subject(rule, name, **attrs):
     rule(name = name, tags = ["manual"], **attrs)
     return name
 
 def _library(name, **attrs):
     return _subject(cuda_library, name, srcs = ["defines.cu"], **attrs)
-
-def _compare_builds(name, library, other_row, distinct):
-    cubin = _subject(_hopper_cubin, name + "_cubin", library = library)
-    _sharing_test(
-        name = name,
-        target_under_test = _subject(for_row, name + "_first", srcs = [cubin], row = "x86_64_cu130"),
-        other = _subject(for_row, name + "_second", srcs = [cubin], row = other_row, archs = "9.0a 12.1a"),
-        distinct = distinct,
-    )
 
 def analysis_test_suite(name):
     """Declares the tests.
@@ -101,11 +71,6 @@ def analysis_test_suite(name):
     _old_toolkit_test(name = name + "_old_toolkit", target_under_test = portable, message = "'12.0f': CUDA 12.8 cannot compile it")
     _unpinned_toolkit_test(name = name + "_unpinned_toolkit", target_under_test = portable, message = "no toolchain is registered for CUDA 13.1")
 
-    per_cpu = _library("per_cpu", defines = select({"@platforms//cpu:aarch64": ["ARM"], "//conditions:default": []}))
-    _compare_builds(name + "_cpus_and_lists_share", portable, "aarch64_cu130", distinct = 1)
-    _compare_builds(name + "_toolkits_do_not_share", portable, "x86_64_cu129", distinct = 2)
-    _compare_builds(name + "_select_does_not_share", per_cpu, "aarch64_cu130", distinct = 2)
-
     for index, (attrs, message) in enumerate([
         ({"copts": ["-arch=sm_90a"]}, "copts may not hold '-arch'"),
         ({"copts": ["-gencode", "arch=compute_90a,code=compute_90a"]}, "copts may not hold '-gencode'"),
@@ -113,6 +78,11 @@ def analysis_test_suite(name):
         ({"copts": ["--gpu-architecture", "compute_120f"]}, "use min_arch or archs"),
         ({"copts": ["-Xfatbin=-64,--image3=kind=ptx,sm=90a,file=x.ptx"]}, "copts may not hold '--image3'"),
         ({"copts": ["--options-file=flags.txt"]}, "write them out in copts"),
+        ({"copts": ["--keep"]}, "copts may not hold '--keep': Bazel keeps only"),
+        ({"copts": ["-lcublas"]}, "copts may not hold '-lcublas': it is for the link"),
+        ({"copts": ["-Xptxas", "-v", "-x", "c++"]}, "copts may not hold '-x'"),
+        ({"copts": ["--cudart", "dynamic"]}, "copts may not hold '--cudart=dynamic'"),
+        ({"ptxasopts": ["-arch=sm_90a"]}, "ptxasopts may not hold '-arch'"),
         ({"archs": ["compute_90a"]}, "'compute_90a': archs names cubins"),
         ({"min_arch": "9.0a"}, "write archs = [\"9.0a\"]"),
         ({"archs": ["9.0a"], "min_arch": "8.0"}, "not both"),

@@ -1,0 +1,73 @@
+"""Runs a job that `preprocess` wrote.
+
+This action does not know the real line numbers. So it writes the compiler's messages to a log, and
+after an error in the source it leaves its results empty. `finish` then reports the error.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from pathlib import Path
+
+from cuda_rules.tools import job, lines, steps
+from cuda_rules.tools.job import Job
+from cuda_rules.tools.steps import Compilers
+
+# Running out of memory or disk is a "catastrophic", "fatal" or "internal" error. It must fail this
+# action, or the cache would keep it.
+_ERROR_IN_SOURCE = re.compile(r"(?m)^.*(\(1\d{7}\)|:1\d{7}(:\d+)?): error\b")
+_ERROR_OF_MACHINE = re.compile(r"(?i)(catastrophic|fatal|internal( compiler)?) error\b")
+
+
+def _run(compilers: Compilers, todo: Job) -> tuple[bool, str]:
+    """Returns whether the steps succeeded, and those of their messages that `finish` must show."""
+    messages, status = "", 0
+    for step in todo.steps:
+        result = compilers.attempt(step)
+        messages += (result.stdout + result.stderr).decode(errors="replace")
+        if status := result.returncode:
+            break
+    in_source = _ERROR_IN_SOURCE.search(messages) and not _ERROR_OF_MACHINE.search(messages)
+    if todo.renumbered and (not status or (status > 0 and in_source)):
+        text = next(iter(todo.files.values()))
+        return not status, messages and lines.quote_lines(messages, text)
+    sys.stderr.write(messages)
+    if status:
+        steps.stop(step, status)
+    return True, ""
+
+
+def _without_positions(name: str, content: bytes, compilers: Compilers, todo: Job) -> bytes:
+    """Removes from a result what depends on this folder or on the numbering of the text."""
+    if name.endswith(".ptx") and not todo.renumbered:
+        return steps.with_relative_files(content, compilers.folder)
+    if name.endswith(".c") and todo.renumbered:
+        return re.sub(rb"(?m)^(# \d+.*)?\n", b"", content)
+    return content
+
+
+def main() -> None:
+    parser = steps.parser()
+    parser.add_argument("job")
+    parser.add_argument("--take", nargs="*", type=Path, default=[], help="other jobs' results")
+    parser.add_argument("--give", nargs="+", required=True, help="where its results go")
+    parser.add_argument("--log", type=Path)
+    options = parser.parse_args()
+    todo = job.read(options.job)
+    taken = dict(zip(todo.takes, map(Path.read_bytes, options.take), strict=True))
+
+    with steps.folder_beside(options.give[0]) as folder:
+        compilers = Compilers(options, folder)
+        for name, content in (todo.files | taken).items():
+            compilers.file(name).write_bytes(content)
+        succeeded, messages = _run(compilers, todo) if all(taken.values()) else (False, "")
+        for name, path in zip(todo.gives, options.give, strict=True):
+            content = compilers.file(name).read_bytes() if succeeded else b""
+            Path(path).write_bytes(_without_positions(name, content, compilers, todo))
+    if options.log:
+        options.log.write_text(messages)
+
+
+if __name__ == "__main__":
+    main()

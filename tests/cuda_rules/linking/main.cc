@@ -1,0 +1,3 @@
+extern "C" int probe(int* out);
+
+int main() { return probe(nullptr) != 42; }

@@ -1,0 +1,131 @@
+"""What a change compiles again, what is shared, and what the compilers' messages point at."""
+
+import json
+import re
+
+import pytest
+
+FILES = {
+    "BUILD.bazel": """\
+load("//cuda_rules:defs.bzl", "cuda_host_library", "cuda_library", "cuda_module")
+
+cuda_library(name = "kernel", srcs = ["kernel.cu"], hdrs = glob(["*.h"]), cpu_independent = True)
+cuda_host_library(name = "host", srcs = ["host.cc"], deps = [":kernel"], alwayslink = True)
+cuda_module(name = "module", deps = [":host"], pdl = False, version_script = "exports.map")
+""",
+    "exports.map": "{ global: run; local: *; };\n",
+    "shared.h": "#pragma once\nvoid launch(int* out);\nconstexpr int kValue = 3;\n",
+    "unused.h": "#pragma once\n",
+    "kernel.cu": """\
+#include "work/shared.h"
+__global__ void fill(int* out) { *out = kValue; }
+void launch(int* out) { fill<<<1, 1>>>(out); }
+""",
+    "host.cc": '#include "work/shared.h"\nextern "C" void run(int* out) { launch(out); }\n',
+}
+COMPILES = {"CudaDevice", "CudaHost", "CudaImage"}
+ARM = "--platforms=//bazel/platforms:aarch64_cu130"
+
+
+class Project:
+    def __init__(self, clone):
+        self.clone = clone
+        self.folder = clone.root / "work"
+        self.folder.mkdir()
+
+    def restore(self):
+        for name, text in FILES.items():
+            (self.folder / name).write_text(text)
+
+    def edit(self, name, old, new):
+        assert old in FILES[name]
+        (self.folder / name).write_text(FILES[name].replace(old, new))
+
+    def build(self, *flags, status=0):
+        """Returns what Bazel printed, and the kinds of the actions that it had to run."""
+        log = self.clone.root.with_name("executed.json")
+        flags = ("--//cuda_rules:archs=8.0", f"--execution_log_json_file={log}", *flags)
+        output = self.clone.bazel("build", *flags, "//work:module", status=status)
+        spawns = json.loads("[{}]".format(log.read_text().replace("\n}{", "\n},{")))
+        return output, [each["mnemonic"] for each in spawns if not each["cacheHit"]]
+
+
+@pytest.fixture(scope="module")
+def built(clone):
+    project = Project(clone("rebuilds"))
+    project.restore()
+    assert set(project.build()[1]) >= COMPILES
+    return project
+
+
+@pytest.fixture
+def project(built):
+    built.restore()
+    return built
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("shared.h", "void", "// A comment.\n" + "\n" * 20 + "void"),
+        ("shared.h", "3;", "3;  /* One that spans\n two lines. */\n#define UNUSED 1"),
+        ("unused.h", "once", "once\nint anything;"),
+        ("kernel.cu", "#include", "\n#include"),
+        ("BUILD.bazel", "cpu_independent", 'defines = ["UNUSED"], cpu_independent'),
+    ],
+)
+def test_an_edit_that_leaves_the_text_compiles_and_links_nothing(project, name, old, new):
+    project.edit(name, old, new)
+    ran = set(project.build()[1])
+    assert "CudaPreprocess" in ran
+    assert ran <= {"CudaPreprocess", "CudaFinish"}
+
+
+def test_an_edit_that_changes_the_text_compiles(project):
+    project.edit("shared.h", "3", "4")
+    assert set(project.build()[1]) >= COMPILES
+
+
+def test_another_list_compiles_only_its_new_architecture(project):
+    assert project.build("--//cuda_rules:archs=8.0 9.0a")[1].count("CudaDevice") == 1
+
+
+def test_another_cpu_shares_device_code_only_if_that_is_declared(project):
+    assert COMPILES & set(project.build(ARM)[1]) == {"CudaHost"}
+    project.edit("BUILD.bazel", ", cpu_independent = True", "")
+    assert "CudaDevice" in project.build(ARM)[1]
+
+
+def test_the_check_catches_a_false_declaration(project):
+    check = "--//cuda_rules:check_cpu_independent"
+    assert "CudaCompare" in project.build(ARM, check)[1]
+    project.edit("shared.h", "3", "static_cast<char>(200)")
+    output, _ = project.build(ARM, check, status=1)
+    assert "work/kernel.cu in @@//work:kernel is declared cpu_independent, but" in output
+    assert re.search(r"^-.*-56;\n\+.*200;", output, re.MULTILINE), output
+
+
+@pytest.mark.parametrize("blank_lines", [0, 30])
+def test_errors_name_the_real_line_also_from_the_cache(project, blank_lines):
+    project.edit("kernel.cu", "__global__ void", "\n" * blank_lines + "__global__ int")
+    project.edit("host.cc", 'extern "C" void', "\n" * blank_lines + "nothing")
+    output, ran = project.build("--keep_going", status=1)
+    assert f"work/kernel.cu({2 + blank_lines}): error: " in output
+    assert re.search(rf"work/host.cc:{2 + blank_lines}:1: error: .*\n +nothing run", output), output
+    assert "Traceback" not in output
+    assert not (blank_lines and COMPILES & set(ran))
+
+
+def test_warnings_name_the_real_line(project):
+    project.edit("shared.h", "constexpr", "\n\ninline void f() { int idle; }\nconstexpr")
+    assert "work/shared.h(5): warning #177-D" in project.build()[0]
+
+
+def test_line_information_follows_a_comment(project):
+    project.edit("BUILD.bazel", "cpu_independent", 'copts = ["-lineinfo"], cpu_independent')
+    for comments in (0, 5):
+        project.edit("kernel.cu", "__global__", "// A comment.\n" * comments + "__global__")
+        project.build("--remote_download_all")
+        (ptx,) = project.clone.root.glob("bazel-bin/work/_cuda/kernel/*.80.ptx")
+        assert set(re.findall(r"\.loc\s+1 (\d+)", ptx.read_text())) == {str(2 + comments)}
+        assert re.search(r'\.file\s+1 "work/kernel.cu"\n', ptx.read_text())

@@ -11,7 +11,8 @@ NVFP4_RANGE = 448 * 6
 
 def global_scale(x: Tensor) -> Tensor:
     """Returns the factor that stretches a tensor over all that NVFP4 can hold."""
-    return NVFP4_RANGE / x.abs().amax().float().clamp(min=1e-12)
+    largest = x.abs().amax() if x.numel() else x.new_ones(())
+    return NVFP4_RANGE / largest.float().clamp(min=1e-12)
 
 
 class Nvfp4Linear(nn.Module):
@@ -19,13 +20,15 @@ class Nvfp4Linear(nn.Module):
 
     values: Tensor
     scales: Tensor
-    weight_scale: Tensor
+    weight_scale_bits: Tensor
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
         weight = layer.weight.detach()
-        self.register_buffer("weight_scale", global_scale(weight))
-        values, scales = flashinfer_gemm.nvfp4_quantize(weight, self.weight_scale)
+        weight_scale = global_scale(weight)
+        values, scales = flashinfer_gemm.nvfp4_quantize(weight, weight_scale)
+        # `.half()` casts every float buffer, and this number is often too large for fp16.
+        self.register_buffer("weight_scale_bits", weight_scale.view(torch.int32))
         self.register_buffer("values", values)
         self.register_buffer("scales", scales)
         self.bias = layer.bias
@@ -33,9 +36,10 @@ class Nvfp4Linear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         input_scale = global_scale(x)
         values, scales = flashinfer_gemm.nvfp4_quantize(x.reshape(-1, x.shape[-1]), input_scale)
-        alpha = 1 / (input_scale * self.weight_scale)
-        y = flashinfer_gemm.mm_fp4(values, self.values.T, scales, self.scales.T, alpha, x.dtype)
-        y = y.view(*x.shape[:-1], -1)
+        alpha = 1 / (input_scale * self.weight_scale_bits.view(torch.float32))
+        dtype = torch.bfloat16 if x.dtype == torch.float32 else x.dtype  # A GEMM writes 16 bits.
+        y = flashinfer_gemm.mm_fp4(values, self.values.T, scales, self.scales.T, alpha, dtype)
+        y = y.view(*x.shape[:-1], len(self.values)).to(x.dtype)
         return y if self.bias is None else y + self.bias
 
 

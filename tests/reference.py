@@ -85,8 +85,9 @@ def quantize_nvfp4(x, global_scale, transformer_engine=False):
 
 @np.errstate(all="ignore")
 def quantize_nvfp4_per_token(x, inverse_range):
-    token_scales = np.abs(x).max(-1) * F32(inverse_range)
-    return *quantize_nvfp4(x, np.minimum(F32(1) / token_scales, np.finfo(F32).max)), token_scales
+    amax = np.abs(x).max(-1)
+    token_scales = np.maximum(amax * F32(inverse_range), np.finfo(F32).tiny)
+    return *quantize_nvfp4(x, F32(1) / token_scales), np.where(amax == 0, F32(0), token_scales)
 
 
 @np.errstate(all="ignore")

@@ -2,7 +2,10 @@
 // argument of a call costs the host time, and then calls the launcher with tensors alone.
 #include "csrc/common/binding.h"
 
-#include <cstdlib>
+#include <unistd.h>
+
+#include <cctype>
+#include <string>
 #include <string_view>
 
 #include "csrc/quantize/problem.h"
@@ -21,15 +24,40 @@ constexpr int64_t kInverted = 1 << 5;
 constexpr int64_t kShuffled = 1 << 6;
 constexpr int64_t kHardwareE2m1 = 1 << 7;
 constexpr int64_t kNamedA = 1 << 8;
+constexpr int64_t kWithout4Over6 = 1 << 9;
 
-// Read at every launch, as FlashInfer does, and in C++ because that is cheaper.
-bool transformer_engine_rounding() {
-  constexpr const char* kName = "FLASHINFER_DISABLE_FP4_QUANT_FAST_MATH";
-  const char* text = std::getenv(kName);
-  const std::string_view value = text ? text : "";
-  FLASHINFER_REQUIRE(value.empty() || value == "0" || value == "1")
-      << kName << " must be 0 or 1, not '" << value << "'";
-  return value == "1";
+// Takes the words that `flag` in flashinfer/env.py takes.
+bool is_on(std::string_view name, std::string_view text) {
+  std::string word;
+  for (const unsigned char letter : text) {
+    if (!std::isspace(letter)) word += std::tolower(letter);
+  }
+  if (word == "1" || word == "true" || word == "yes" || word == "on") return true;
+  FLASHINFER_REQUIRE(word.empty() || word == "0" || word == "false" || word == "no" ||
+                     word == "off")
+      << name << " must be 0 or 1, not '" << text << "'";
+  return false;
+}
+
+struct Switches {
+  bool transformer_engine = false;
+  bool four_over_six = false;
+};
+
+// FlashInfer reads these at every launch. One pass finds them in the time of a single getenv.
+Switches read_switches() {
+  Switches switches;
+  for (char** each = environ; each && *each; ++each) {
+    if (**each != 'F' && **each != 'T') continue;
+    const std::string_view entry = *each, name = entry.substr(0, entry.find('='));
+    if (name == "FLASHINFER_NVFP4_4OVER6") {
+      switches.four_over_six = is_on(name, entry.substr(name.size() + 1));
+    } else if (name == "FLASHINFER_DISABLE_FP4_QUANT_FAST_MATH" ||
+               name == "TRTLLM_DISABLE_FP4_QUANT_FAST_MATH") {
+      switches.transformer_engine |= is_on(name, entry.substr(name.size() + 1));
+    }
+  }
+  return switches;
 }
 
 bool is_nvfp4(Format format) {
@@ -46,16 +74,20 @@ bool are_together(const TensorView& one, const TensorView& other) {
 // Whether the kernels can read the operands as they lie, on the device that holds `values`.
 bool are_readable(const TensorView& x, AnyView global_scale, const TensorView& values) {
   const auto scale = global_scale.try_cast<TensorView>();
-  if (!are_together(x, values) || (scale && !are_together(*scale, values))) return false;
+  if (!are_together(x, values)) return false;
+  if (scale &&
+      !(are_together(*scale, values) && scale->dtype() == kFloat32 && scale->IsContiguous())) {
+    return false;
+  }
   return x.IsContiguous() ||
          (x.ndim() == 2 && x.stride(1) == 1 && x.stride(0) * x.dtype().bits % 128 == 0);
 }
 
 void describe_input(const Argument& input, Problem& problem) {
   if (problem.format == Format::kNvfp4 || problem.format == Format::kMxfp4) {
-    input.on_gpu().dtype({kFloat16, kBFloat16, kFloat8E4m3});
+    input.on_gpu().dtype({kFloat16, kBFloat16, kFloat32, kFloat8E4m3});
   } else {
-    input.on_gpu().dtype({kFloat16, kBFloat16});
+    input.on_gpu().dtype({kFloat16, kBFloat16, kFloat32});
   }
   const TensorView& x = input.tensor;
   const int block = block_size(problem.format);
@@ -70,6 +102,7 @@ void describe_input(const Argument& input, Problem& problem) {
   problem.input = input.aligned(16).data();
   problem.input_type = x.dtype() == kFloat16    ? InputType::kFloat16
                        : x.dtype() == kBFloat16 ? InputType::kBFloat16
+                       : x.dtype() == kFloat32  ? InputType::kFloat32
                                                 : InputType::kE4m3;
   problem.rows = rows;
   problem.input_chunks = cols / kChunkSize;
@@ -95,19 +128,29 @@ void describe_results(const Argument& values, const Argument& scales, const Argu
   problem.scales = scales.data<uint8_t>();
 }
 
+// A global scale of infinity is what `448 * 6 / amax` gives for a tensor of zeros.
+void check_number(const char* name, double number, const Problem& problem) {
+  const float global = problem.global.inverted ? 1.0f / problem.global.value : problem.global.value;
+  FLASHINFER_REQUIRE(is_usable_scale(global) ||
+                     (global > FLT_MAX && problem.format != Format::kNvfp4PerToken))
+      << name << " must be a positive number in the range of float32, not " << number;
+}
+
 // `given` is a number or a tensor.
-void describe_global(const char* name, AnyView given, Problem& problem) {
+void describe_global(const char* name, AnyView given, const TensorView& x, Problem& problem) {
   GlobalScale& global = problem.global;
-  global.transformer_engine = transformer_engine_rounding();
   if (const auto number = given.try_cast<double>()) {
     global.value = static_cast<float>(*number);
-    return;
+    return check_number(name, *number, problem);
   }
   const Argument scale(name, given.cast<TensorView>());
-  const int64_t count = scale.dtype({kFloat32}).contiguous().tensor.numel();
+  const int64_t count = scale.tensor.numel();
   FLASHINFER_REQUIRE(count == 1 || count == problem.rows)
       << name << " must have 1 element or one for each of " << problem.rows << " rows, not "
       << count;
+  // With as many rows as columns, only its shape tells a scale for each column apart.
+  FLASHINFER_REQUIRE(scale.tensor.ndim() != x.ndim() || scale.tensor.size(-1) != x.size(-1))
+      << name << " has the shape of one scale for each column, but only rows can have their own";
   global.data = scale.data<float>();
   global.per_row = count > 1;
 }
@@ -140,7 +183,14 @@ Function bind(int64_t options) {
     Problem problem = settings;
     describe_input(input, problem);
     describe_results(values, tensor(3, "scales"), input, problem);
-    if (is_nvfp4(problem.format)) describe_global(global_name, arguments[1], problem);
+    if (is_nvfp4(problem.format)) {
+      const Switches switches = read_switches();
+      problem.global.transformer_engine = switches.transformer_engine;
+      FLASHINFER_REQUIRE(!switches.four_over_six || (options & kWithout4Over6))
+          << "FLASHINFER_NVFP4_4OVER6 asks for a recipe that is not implemented; unset it, or "
+             "pass nvfp4_4over6=None";
+      describe_global(global_name, arguments[1], input.tensor, problem);
+    }
     if (per_token) {
       const Argument tokens = tensor(4, "token_scales");
       tokens.on_device_of(input).dtype({kFloat32}).contiguous().numel(problem.rows);

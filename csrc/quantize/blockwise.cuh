@@ -9,25 +9,6 @@ namespace flashinfer::quantize {
 
 inline constexpr uint32_t kBlockwiseThreads = 128;
 
-// Divides numbers below 2^31 exactly, in two instructions where the GPU would take twenty.
-class Divisor {
- public:
-  explicit Divisor(uint32_t divisor) : value(divisor) {
-    while (uint64_t{1} << (shift_ - 31) < divisor) ++shift_;
-    reciprocal_ = ceil_div(uint64_t{1} << shift_, divisor);
-  }
-
-  __device__ __forceinline__ uint32_t divide(uint32_t number) const {
-    return uint64_t{number} * reciprocal_ >> shift_;
-  }
-
-  const uint32_t value;
-
- private:
-  uint32_t shift_ = 31;
-  uint32_t reciprocal_;
-};
-
 // The first `chunk_blocks` thread blocks have a thread for each chunk, and the rest write padding.
 // That fits in 32 registers, so the GPU runs full, and its loads alone saturate memory.
 template <typename Recipe, typename Input>
@@ -46,9 +27,9 @@ __global__ void __launch_bounds__(kBlockwiseThreads)
   if (blockIdx.x >= chunk_blocks) {
     return write_padding<Recipe>(problem, thread - chunk_blocks * kBlockwiseThreads);
   }
-  const uint32_t row = row_chunks.divide(thread);
-  const uint32_t index = thread - row * row_chunks.value;
-  const uint4* source = Chunk<Input>::find(problem, row, index);
+  const uint32_t row = row_chunks.quotient(thread);
+  const uint32_t index = thread - row * row_chunks.value();
+  const uint4* source = find_chunk<Input>(problem, row, index);
   const float* global_source = Recipe::find_global(problem, row);
   if (global_source && index == 0) prefetch_to_l2(global_source);
   pdl_wait();
@@ -70,7 +51,7 @@ cudaError_t launch_blockwise(const Problem& problem, cudaStream_t stream, bool p
           ? min(problem.rows * problem.input_chunks, kFirstWaveThreads)
           : 0;
   const Divisor row_chunks(padded_chunks<Recipe>(problem));
-  const uint32_t chunk_blocks = ceil_div(problem.rows * row_chunks.value, kBlockwiseThreads);
+  const uint32_t chunk_blocks = ceil_div(problem.rows * row_chunks.value(), kBlockwiseThreads);
   const uint32_t padding_blocks = ceil_div(padding_threads<Recipe>(problem), kBlockwiseThreads);
   return launch<quantize_blockwise<Recipe, Input>>(
       {chunk_blocks + padding_blocks, kBlockwiseThreads, 0, stream, pdl}, prefetched_chunks,

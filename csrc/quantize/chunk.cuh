@@ -13,6 +13,27 @@ namespace flashinfer::quantize {
 // has ended, and prefetches from all the others would cost up to 4% of the bandwidth.
 inline constexpr uint32_t kFirstWaveThreads = 1 << 18;
 
+// Where chunk `index` of `row` lies, or null if it is padding.
+template <typename Input>
+__device__ __forceinline__ const uint4* find_chunk(const Problem& problem, uint32_t row,
+                                                   uint32_t index) {
+  constexpr int kVectors = kChunkSize * sizeof(Input) / sizeof(uint4);
+  if (row >= problem.rows || index >= problem.input_chunks) return nullptr;
+  const char* start = static_cast<const char*>(problem.input) + row * problem.row_stride_bytes;
+  return reinterpret_cast<const uint4*>(start) + size_t{index} * kVectors;
+}
+
+// Padding reads as zeros.
+template <int kVectors>
+__device__ __forceinline__ void load_vectors(const uint4* source, uint4 (&raw)[kVectors]) {
+#pragma unroll
+  for (int i = 0; i < kVectors; ++i) raw[i] = {};
+  if (source) {
+#pragma unroll
+    for (int i = 0; i < kVectors; ++i) raw[i] = source[i];
+  }
+}
+
 // `Input` is __half, __nv_bfloat16 or __nv_fp8_e4m3, which is widened to __half as it is loaded.
 template <typename Input>
 class Chunk {
@@ -22,21 +43,9 @@ class Chunk {
   static constexpr int kVectors = kChunkSize * sizeof(Input) / sizeof(uint4);
 
  public:
-  // Where chunk `index` of `row` lies, or null if it is padding.
-  static __device__ __forceinline__ const uint4* find(const Problem& problem, uint32_t row,
-                                                      uint32_t index) {
-    if (row >= problem.rows || index >= problem.input_chunks) return nullptr;
-    const char* start = static_cast<const char*>(problem.input) + row * problem.row_stride_bytes;
-    return reinterpret_cast<const uint4*>(start) + size_t{index} * kVectors;
-  }
-
-  // Padding reads as zeros.
   __device__ __forceinline__ void load(const uint4* source) {
-    uint4 raw[kVectors] = {};
-    if (source) {
-#pragma unroll
-      for (int i = 0; i < kVectors; ++i) raw[i] = source[i];
-    }
+    uint4 raw[kVectors];
+    load_vectors(source, raw);
     if constexpr (kVectors == 2) {
       memcpy(words_, raw, sizeof(words_));
     } else {
@@ -79,5 +88,46 @@ class Chunk {
 
   uint32_t words_[kPairs];
 };
+
+template <>
+class Chunk<float> {
+ public:
+  __device__ __forceinline__ void load(const uint4* source) {
+    uint4 raw[sizeof(values_) / sizeof(uint4)];
+    load_vectors(source, raw);
+    memcpy(values_, raw, sizeof(values_));
+  }
+
+  __device__ __forceinline__ float amax() const {
+    uint32_t largest = 0;  // As an integer, NaN is the greatest magnitude.
+#pragma unroll
+    for (const float value : values_) largest = max(largest, __float_as_uint(value) & 0x7FFFFFFF);
+    return __uint_as_float(largest);
+  }
+
+  __device__ __forceinline__ void multiply(float factor, float (&products)[kChunkSize]) const {
+#pragma unroll
+    for (int i = 0; i < kChunkSize; ++i) products[i] = __fmul_rn(values_[i], factor);
+  }
+
+ private:
+  float values_[kChunkSize];
+};
+
+// Calls `launch` with a value of the input's type. E4M3 is left to the formats that take it.
+template <typename Launch>
+cudaError_t for_wide_input(const Problem& problem, Launch launch) {
+  switch (problem.input_type) {
+    case InputType::kFloat16:
+      return launch(__half{});
+    case InputType::kBFloat16:
+      return launch(__nv_bfloat16{});
+    case InputType::kFloat32:
+      return launch(float{});
+    case InputType::kE4m3:
+      break;
+  }
+  return cudaErrorInvalidValue;
+}
 
 }  // namespace flashinfer::quantize

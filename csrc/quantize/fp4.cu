@@ -7,14 +7,11 @@ namespace {
 
 template <typename Recipe>
 cudaError_t launch_fp4(const Problem& problem, cudaStream_t stream, bool pdl) {
-  switch (problem.input_type) {
-    case InputType::kFloat16:
-      return launch_blockwise<Recipe, __half>(problem, stream, pdl);
-    case InputType::kBFloat16:
-      return launch_blockwise<Recipe, __nv_bfloat16>(problem, stream, pdl);
-    default:
-      return launch_blockwise<Recipe, __nv_fp8_e4m3>(problem, stream, pdl);
-  }
+  const auto launch = [&](auto input) {
+    return launch_blockwise<Recipe, decltype(input)>(problem, stream, pdl);
+  };
+  return problem.input_type == InputType::kE4m3 ? launch(__nv_fp8_e4m3{})
+                                                : for_wide_input(problem, launch);
 }
 
 }  // namespace
@@ -26,9 +23,9 @@ cudaError_t launch_quantizer(const Problem& problem, cudaStream_t stream, bool p
     case Format::kMxfp4:
       return launch_fp4<Mx<E2m1Elements>>(problem, stream, pdl);
     case Format::kNvfp4PerToken:
-      return problem.input_type == InputType::kFloat16
-                 ? launch_per_token<__half>(problem, stream, pdl)
-                 : launch_per_token<__nv_bfloat16>(problem, stream, pdl);
+      return for_wide_input(problem, [&](auto input) {
+        return launch_per_token<decltype(input)>(problem, stream, pdl);
+      });
     default:
       return cudaErrorInvalidValue;
   }

@@ -5,10 +5,9 @@ namespace flashinfer::quantize {
 
 cudaError_t launch_quantizer(const Problem& problem, cudaStream_t stream, bool pdl) {
   if (problem.format != Format::kMxfp8) return cudaErrorInvalidValue;
-  using Recipe = Mx<E4m3Elements>;
-  return problem.input_type == InputType::kFloat16
-             ? launch_blockwise<Recipe, __half>(problem, stream, pdl)
-             : launch_blockwise<Recipe, __nv_bfloat16>(problem, stream, pdl);
+  return for_wide_input(problem, [&](auto input) {
+    return launch_blockwise<Mx<E4m3Elements>, decltype(input)>(problem, stream, pdl);
+  });
 }
 
 }  // namespace flashinfer::quantize

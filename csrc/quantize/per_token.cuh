@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
   }
   const uint32_t row_chunks = padded_chunks<Nvfp4>(problem);
   const uint32_t first_reread = kResidentChunks * blockDim.x + threadIdx.x;
-  const auto find = [&](uint32_t index) { return Chunk<Input>::find(problem, row, index); };
+  const auto find = [&](uint32_t index) { return find_chunk<Input>(problem, row, index); };
   const float* global_source = Nvfp4::find_global(problem, row);
 #pragma unroll
   for (int i = 0; i < kResidentChunks; ++i) {
@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
   Chunk<Input> chunks[kResidentChunks];
 #pragma unroll
   for (int i = 0; i < kResidentChunks; ++i) chunks[i].load(find(i * blockDim.x + threadIdx.x));
-  const float inverse_range = global_source ? *global_source : problem.global.value;
+  const float inverse_range = usable_or_nan(global_source ? *global_source : problem.global.value);
 
   float amax[kResidentChunks];
   float row_amax = 0.0f;
@@ -75,11 +75,18 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
   __syncthreads();
   row_amax = warp_max(lane < blockDim.x / 32 ? warp_amax[lane] : 0.0f);
 
+  // Both limits keep the two factors each other's reciprocal, and unlike fminf they pass NaN on.
   float token_scale = row_amax * inverse_range;
-  float global = fminf(__frcp_rn(token_scale), FLT_MAX);
+  if (token_scale < FLT_MIN) token_scale = FLT_MIN;
+  float global = __frcp_rn(token_scale);
   if (problem.global.transformer_engine) {
-    global = fminf(__fdiv_rn(__frcp_rn(inverse_range), row_amax), FLT_MAX);
+    global = __fdiv_rn(__frcp_rn(inverse_range), row_amax);
+    if (global > FLT_MAX) global = FLT_MAX;
     token_scale = __frcp_rn(global);
+  }
+  if (row_amax == 0.0f) {
+    token_scale = 0.0f;
+    global = NAN;  // Zeros stay zeros, and an infinity among them does not become one.
   }
   if (threadIdx.x == 0) problem.token_scales[row] = token_scale;
 

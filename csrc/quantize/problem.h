@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cfloat>
 #include <cstdint>
 
 #include "csrc/common/scale_layout.h"
@@ -16,7 +17,7 @@ inline constexpr int kChunkSize = 16;
 // is the inverse of the range that rows are scaled to.
 enum class Format { kNvfp4, kNvfp4PerToken, kMxfp4, kMxfp8 };
 
-enum class InputType { kFloat16, kBFloat16, kE4m3 };
+enum class InputType { kFloat16, kBFloat16, kFloat32, kE4m3 };
 
 // The factor that NVFP4 multiplies into its block scales.
 struct GlobalScale {
@@ -26,6 +27,11 @@ struct GlobalScale {
   bool inverted = false;
   bool transformer_engine = false;  // Orders the roundings as Transformer Engine does.
 };
+
+// Whether a number can serve as a global scale: it and its reciprocal are positive and finite.
+FLASHINFER_HOST_DEVICE bool is_usable_scale(float global) {
+  return global >= FLT_MIN && global <= FLT_MAX;
+}
 
 struct Problem {
   const void* input;

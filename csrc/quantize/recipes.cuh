@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cfloat>
+#include <cmath>
 
 #include "csrc/common/formats.cuh"
 #include "csrc/quantize/chunk.cuh"
@@ -14,6 +15,19 @@ struct BlockScale {
   uint8_t code;
   float multiplier;  // Takes the block's elements into the range of the element format.
 };
+
+// The host cannot refuse a global scale that lies on the GPU. As NaN, a bad one shows in the
+// result.
+__device__ __forceinline__ float usable_or_nan(float global) {
+  return is_usable_scale(global) ? global : NAN;
+}
+
+// What __frcp_rn computes from 2^-125 to 2^125, without its test for that range. 0 gives NaN.
+__device__ __forceinline__ float midrange_reciprocal(float x) {
+  float estimate;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(x));
+  return fmaf(estimate, -fmaf(x, estimate, -1.0f), estimate);
+}
 
 struct E2m1Elements {
   static constexpr float kMax = kE2m1Max;
@@ -49,14 +63,26 @@ struct Nvfp4 : E2m1Elements {
 
   static __device__ __forceinline__ BlockScale scale(const Problem& problem, float amax,
                                                      float global) {
+    if (problem.global.inverted) global = __frcp_rn(global);
+    // The kernels are short of instructions, so one test stands for three: that the global scale is
+    // usable, and that neither reciprocal below is near the ends of float's range.
+    if (global >= 0x1p-100f && global <= 0x1p100f) {
+      return scale(problem, amax, global, [](float x) { return midrange_reciprocal(x); });
+    }
+    return scale(problem, amax, usable_or_nan(global), [](float x) { return __frcp_rn(x); });
+  }
+
+ private:
+  template <typename Reciprocal>
+  static __device__ __forceinline__ BlockScale scale(const Problem& problem, float amax,
+                                                     float global, Reciprocal reciprocal) {
     constexpr float kSixth = 1.0f / kMax;
     const bool engine = problem.global.transformer_engine;
-    if (problem.global.inverted) global = __frcp_rn(global);
     const float wanted = engine ? amax * (global * kSixth) : global * (amax * kSixth);
-    // An all-zero tensor comes with an infinite global scale, and zero times that is NaN.
+    // An all-zero tensor comes with an infinite global scale, and must still give zeros.
     const uint8_t code = amax == 0.0f ? 0 : float_to_e4m3(wanted);
     if (engine ? amax == 0.0f : code == 0) return {code, 0.0f};
-    return {code, fminf(__frcp_rn(e4m3_to_float(code) * __frcp_rn(global)), FLT_MAX)};
+    return {code, fminf(reciprocal(e4m3_to_float(code) * reciprocal(global)), FLT_MAX)};
   }
 };
 

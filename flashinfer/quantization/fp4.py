@@ -19,6 +19,7 @@ from flashinfer_gemm.quantization.options import (
     NVFP4,
     NVFP4_PER_TOKEN,
     SHUFFLED,
+    WITHOUT_4OVER6,
     pdl_option,
 )
 from flashinfer_gemm.tllm_enums import SfLayout
@@ -26,6 +27,13 @@ from flashinfer_gemm.tllm_enums import SfLayout
 
 def _refuse(name: str) -> NotImplementedError:
     return NotImplementedError(f"{name} is not implemented; leave it out")
+
+
+def _recipe_option(nvfp4_4over6: object) -> int:
+    """Returns the flag for a recipe that was given. Left out, it is the environment's."""
+    if nvfp4_4over6:
+        raise _refuse("nvfp4_4over6")
+    return WITHOUT_4OVER6
 
 
 def fp4_quantize(
@@ -38,28 +46,28 @@ def fp4_quantize(
     is_global_scale_inversed: bool = False,
     enable_pdl: bool | None = None,
     backend: str = "auto",
-    nvfp4_4over6: object = None,
+    nvfp4_4over6: object = ...,
     *,
     batch_invariant: bool = False,
 ) -> tuple[Tensor, ...]:
-    """Quantizes ``[..., K]`` fp16, bf16 or e4m3 values to NVFP4 or MXFP4.
+    """Quantizes ``[..., K]`` fp16, bf16, float32 or e4m3 values to NVFP4 or MXFP4.
 
-    NVFP4, the default, needs ``global_scale``: float32, with one element or one for each row, and
-    usually ``448 * 6 / amax``. MXFP4 (``sf_vec_size=32, sf_use_ue8m0=True``) does not use it.
+    NVFP4, the default, needs ``global_scale``: one positive number or one for each row, usually
+    ``448 * 6 / amax``. MXFP4 (``sf_vec_size=32, sf_use_ue8m0=True``) does not use it.
 
     Returns uint8 ``[..., K/2]`` values and 2-D uint8 scales, zero-padded if they are swizzled. A
     column-major input is quantized along its columns, and both results are transposed likewise.
     """
     if backend not in BACKENDS:
         raise unknown_backend(backend)
-    if nvfp4_4over6:
-        raise _refuse("nvfp4_4over6")
     if sf_vec_size != (32 if sf_use_ue8m0 else 16):
         raise ValueError(
             "sf_vec_size must be 16 with sf_use_ue8m0=False (NVFP4) or 32 with sf_use_ue8m0=True "
             f"(MXFP4), not {sf_vec_size} with sf_use_ue8m0={sf_use_ue8m0}"
         )
     options = layout_from_flags(is_sf_swizzled_layout, is_sf_8x4_layout)
+    if nvfp4_4over6 is not ...:
+        options |= _recipe_option(nvfp4_4over6)
     if enable_pdl is not None:
         options |= pdl_option(enable_pdl)
     if sf_use_ue8m0:
@@ -82,7 +90,7 @@ def nvfp4_quantize(
     per_token_activation: bool = False,
     expanded_idx_to_permuted_idx: Tensor | None = None,
     out_scale: Tensor | None = None,
-    nvfp4_4over6: object = None,
+    nvfp4_4over6: object = ...,
     *,
     batch_invariant: bool = False,
 ) -> tuple[Tensor, ...]:
@@ -100,8 +108,6 @@ def nvfp4_quantize(
         raise _refuse("expanded_idx_to_permuted_idx")
     if out_scale is not None:
         raise _refuse("out_scale")
-    if nvfp4_4over6:
-        raise _refuse("nvfp4_4over6")
     if sf_vec_size != 16:
         raise ValueError(f"sf_vec_size must be 16 for NVFP4, not {sf_vec_size}")
     if a_global_sf is None:
@@ -111,6 +117,8 @@ def nvfp4_quantize(
         if layout != SfLayout.layout_128x4 or per_token_activation:
             raise ValueError("do_shuffle needs sfLayout=layout_128x4 and no per_token_activation")
         options |= SHUFFLED
+    if nvfp4_4over6 is not ...:
+        options |= _recipe_option(nvfp4_4over6)
     if enable_pdl is not None:
         options |= pdl_option(enable_pdl)
     return quantize(a, a_global_sf, options)

@@ -9,6 +9,7 @@ from torch.compiler import is_dynamo_compiling
 
 from flashinfer_gemm.quantization.arguments import check_tensor
 from flashinfer_gemm.quantization.conversion import HardwareConversion
+from flashinfer_gemm.quantization.global_scale import GlobalScale, for_kernel
 from flashinfer_gemm.quantization.options import (
     FORMAT_MASK,
     HARDWARE_E2M1,
@@ -26,12 +27,11 @@ from flashinfer_gemm.runtime.torch_internals import (
     allocator,
     count_dispatch_modes,
     current_device,
+    is_jit_tracing,
 )
 
-GlobalScale = Tensor | float | None
-
 # Takes the input, the global scale and the results to fill. Returns False, having done nothing, if
-# a tensor is on another device than the results, or the kernels cannot read the input's strides.
+# a tensor is on another device than the results, or the kernels cannot read it as it lies.
 Launcher = Callable[..., bool]
 
 # A launcher, and what allocates the values, the scales and any per-token factors.
@@ -49,7 +49,7 @@ _plans: dict[tuple[int, torch.Size], dict[int, Plan]] = {}
 
 def quantize(x: Tensor, global_scale: GlobalScale, options: int) -> tuple[Tensor, ...]:
     """Quantizes on the current stream of the input's device, into new tensors."""
-    if is_dynamo_compiling() or count_dispatch_modes():
+    if is_dynamo_compiling() or count_dispatch_modes() or is_jit_tracing():
         return _check_and_quantize(x, global_scale, options, remember=False)
     # A repeated eager call ends in this block, where each Python call would add 1% to its time.
     try:
@@ -69,16 +69,13 @@ def quantize(x: Tensor, global_scale: GlobalScale, options: int) -> tuple[Tensor
 def _check_and_quantize(
     x: Tensor, global_scale: GlobalScale, options: int, remember: bool
 ) -> tuple[Tensor, ...]:
-    x, global_scale = _on_one_gpu(x, global_scale, options)
+    x = _on_gpu(x, global_scale, options)
     if options & (FORMAT_MASK | SHUFFLED) in (NVFP4, MXFP4) and _is_column_major(x):
         return tuple(each.mT for each in quantize(x.mT, global_scale, options))
     results = [
         x.new_empty(shape, dtype=dtype) for shape, dtype in describe_results(x.shape, options)
     ]
-    if isinstance(global_scale, Tensor):
-        tensor, number = global_scale, 1.0
-    else:
-        tensor, number = None, 1.0 if global_scale is None else float(global_scale)
+    tensor, number = for_kernel(argument_names(options)[1], global_scale, x.device)
     factors = results[2] if len(results) == 3 else None
     _launch(x, tensor, number, results[0], results[1], factors, options)
     if remember:
@@ -86,20 +83,17 @@ def _check_and_quantize(
     return tuple(results)
 
 
-def _on_one_gpu(x: Tensor, global_scale: GlobalScale, options: int) -> tuple[Tensor, GlobalScale]:
-    """Where FlashInfer does, moves a CPU tensor to the GPU of the other, or to the current one."""
-    name, global_name = argument_names(options)
+def _on_gpu(x: Tensor, global_scale: GlobalScale, options: int) -> Tensor:
+    """Where FlashInfer does, moves a CPU input to the global scale's GPU or to the current one."""
+    name = argument_names(options)[0]
     check_tensor(name, x)
-    scale_device = global_scale.device if isinstance(global_scale, Tensor) else None
     if options & NAMED_A and x.is_cpu:
-        x = x.cuda(scale_device if scale_device and scale_device.type == "cuda" else None)
+        if isinstance(global_scale, Tensor) and global_scale.is_cuda:
+            return x.to(global_scale.device)
+        return x.cuda()
     if not x.is_cuda:
         raise ValueError(f"{name} must be a CUDA tensor; it is on {x.device}")
-    if not isinstance(global_scale, Tensor) or global_scale.device == x.device:
-        return x, global_scale
-    if options & NAMED_A and global_scale.is_cpu:
-        return x, global_scale.to(x.device)
-    raise ValueError(f"{global_name} is on {global_scale.device} but {name} is on {x.device}")
+    return x
 
 
 def _is_column_major(x: Tensor) -> bool:

@@ -30,9 +30,14 @@ def linear_scales(scales: torch.Tensor, layout: int, rows: int, cols: int) -> to
     return scales.reshape(height, width)[:rows, :cols]
 
 
+def _view(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """``torch.jit.trace`` cannot record a view as a dtype, not even as the tensor's own."""
+    return tensor if tensor.dtype == dtype else tensor.view(dtype)
+
+
 def _as_bits(tensor: torch.Tensor) -> torch.Tensor:
     """Few of PyTorch's operators take the 8-bit floats."""
-    return tensor.view(torch.uint8) if tensor.dtype.itemsize == 1 else tensor
+    return _view(tensor, torch.uint8) if tensor.dtype.itemsize == 1 else tensor
 
 
 @custom_op("interleave_scales", mutates=("out",))
@@ -56,11 +61,11 @@ def _interleave(name: str, scales: torch.Tensor, shuffle_group: int = 8) -> torc
     if batch.is_cuda:
         result = batch.new_empty(batch.shape[0] * height * width)
         _launch_interleave(batch, result, shuffle_group)
-        return result.view(dtype)
+        return _view(result, dtype)
     padded = torch.nn.functional.pad(batch, (0, width - cols, 0, height - rows))
     run = 32 // shuffle_group, 8, shuffle_group // 8  # A tile's rows are 4 such runs of 32.
     tiles = padded.view(-1, 4, *run, width // 4, 4).permute(0, 5, 2, 4, 3, 1, 6)
-    return tiles.reshape(-1).view(dtype)
+    return _view(tiles.reshape(-1), dtype)
 
 
 def block_scale_interleave(
@@ -105,7 +110,7 @@ def shuffle_matrix_a(input_tensor: torch.Tensor, epilogue_tile_m: int) -> torch.
     rows = input_tensor.shape[0]
     order = torch.arange(rows, device=input_tensor.device).view(rows // group, 8, group // 8).mT
     # A gather copies whole rows in wide words; a transposed view would be copied byte by byte.
-    return _as_bits(input_tensor).index_select(0, order.reshape(rows)).view(input_tensor.dtype)
+    return _view(_as_bits(input_tensor).index_select(0, order.reshape(rows)), input_tensor.dtype)
 
 
 def shuffle_matrix_sf_a(

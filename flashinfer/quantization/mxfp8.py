@@ -30,8 +30,8 @@ def scale_mx_blocks(x: Tensor, largest: float) -> tuple[Tensor, Tensor]:
 
 
 def _quantize_on_host(x: Tensor, layout: int, alignment: int) -> tuple[Tensor, Tensor]:
-    if x.dtype not in (torch.float16, torch.bfloat16):
-        raise ValueError(f"input must be float16 or bfloat16, not {x.dtype}")
+    if x.dtype not in (torch.float16, torch.bfloat16, torch.float32):
+        raise ValueError(f"input must be float16, bfloat16 or float32, not {x.dtype}")
     if layout == SfLayout.layout_8x4:
         raise ValueError("sf_swizzle_layout cannot be layout_8x4 for an input on the CPU")
     _, cols = matrix_shape("input", x.shape, 32)
@@ -52,7 +52,7 @@ def mxfp8_quantize(
     *,
     batch_invariant: bool = False,
 ) -> tuple[Tensor, ...]:
-    """Quantizes ``[..., K]`` fp16 or bf16 values to MXFP8.
+    """Quantizes ``[..., K]`` fp16, bf16 or float32 values to MXFP8.
 
     Returns e4m3 values, with each row zero-padded to a multiple of ``alignment``, and 1-D uint8
     scales. ``sf_swizzle_layout`` overrides ``is_sf_swizzled_layout``. A CPU input is quantized on

@@ -19,8 +19,9 @@ INVERTED = 1 << 5
 SHUFFLED = 1 << 6
 HARDWARE_E2M1 = 1 << 7
 NAMED_A = 1 << 8  # The caller's tensors are `a` and `a_global_sf`, and may be on the CPU.
+WITHOUT_4OVER6 = 1 << 9  # The caller overrules FLASHINFER_NVFP4_4OVER6.
 # ...and the multiple, if any, that rows are padded to.
-ALIGNMENT_SHIFT = 9
+ALIGNMENT_SHIFT = 10
 
 Result = tuple[tuple[int, ...], torch.dtype]
 

@@ -60,13 +60,13 @@ def _compare(
 
 def checks(device: torch.device) -> Iterator[tuple[str, Callable[[], None]]]:
     """Yields a name and a function that raises if that kernel is wrong on ``device``."""
-    halves = (torch.float16, torch.bfloat16)
-    every = (*halves, torch.float8_e4m3fn)
+    wide = (torch.float16, torch.bfloat16, torch.float32)
+    every = (*wide, torch.float8_e4m3fn)
     for name, on_gpu, on_cpu, dtypes in (
         ("nvfp4_quantize", lambda x: nvfp4_quantize(x, _GLOBAL_SCALE), _nvfp4, every),
-        ("nvfp4_quantize per token", _per_token, _nvfp4, halves),
+        ("nvfp4_quantize per token", _per_token, _nvfp4, wide),
         ("mxfp4_quantize", mxfp4_quantize, _mxfp4, every),
-        ("mxfp8_quantize", mxfp8_quantize, mxfp8_quantize, halves),
+        ("mxfp8_quantize", mxfp8_quantize, mxfp8_quantize, wide),
     ):
         for dtype in dtypes:
             yield f"{name} {dtype}", functools.partial(_compare, on_gpu, on_cpu, dtype, device)

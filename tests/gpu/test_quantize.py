@@ -11,6 +11,7 @@ from flashinfer_gemm import SfLayout
 from tests import reference
 
 HALVES = [torch.float16, torch.bfloat16]
+WIDE = [*HALVES, torch.float32]
 FORMATS = ["nvfp4", "mxfp4", "mxfp8"]
 PER_TOKEN = 1 / (448 * 6)
 
@@ -52,7 +53,7 @@ def assert_same(actual, expected, layout=SfLayout.layout_128x4):
 @given(
     rows=st.sampled_from([1, 7, 8, 9, 32, 33, 127, 128, 129]) | st.integers(1, 300),
     blocks=st.integers(1, 40),
-    dtype=st.sampled_from(HALVES),
+    dtype=st.sampled_from(WIDE),
     seed=st.integers(0, 1000),
 )
 def test_random_shapes(name, layout, rows, blocks, dtype, seed):
@@ -72,6 +73,18 @@ def test_every_finite_value(name, dtype, global_scale):
     beside[:, ::16] = 448 if name == "mxfp8" else 6
     x = torch.cat([maxima, every.reshape(-1, 32), beside]).reshape(-1, 1024).cuda()
     assert_same(quantize(name, x, global_scale=global_scale), expect(name, x, global_scale))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_float32_is_rounded_once_over_its_whole_range(name):
+    """Each tie of the element formats, and the float32 numbers on both sides of it."""
+    ties = torch.arange(1, 225) / 32 * (64 if name == "mxfp8" else 1)
+    near = torch.stack([ties.nextafter(ties * 0), ties, ties.nextafter(ties * 2), -ties], 1)
+    near = near.clamp(max=448 if name == "mxfp8" else 6).repeat(1, 8)
+    near[:, ::16] = 448 if name == "mxfp8" else 6
+    magnitudes = torch.exp2(torch.arange(-149.0, 128))[:, None] * torch.linspace(-1.9, 1.7, 32)
+    x = torch.cat([near, magnitudes]).cuda()
+    assert_same(quantize(name, x, global_scale=1.0), expect(name, x, 1.0))
 
 
 @pytest.mark.parametrize("name", ["nvfp4", "mxfp4"])
@@ -94,6 +107,15 @@ def test_fp4_quantize_flags_and_shapes(layout, block):
     assert_same(result, expect("nvfp4" if block == 16 else "mxfp4", x), layout)
 
 
+def test_global_scales_of_every_magnitude():
+    """A row for each scale, with values that take its blocks through all of E4M3."""
+    generator = torch.Generator().manual_seed(0)
+    g = torch.exp2(torch.rand(20000, 1, generator=generator) * 230 - 115)
+    blocks = torch.exp2(torch.linspace(-9, 11, 16)).repeat_interleave(16)
+    x = (torch.randn(len(g), 256, generator=generator) * blocks / g).clamp(-1e38, 1e38).cuda()
+    assert_same(flashinfer_gemm.fp4_quantize(x, g.cuda()), expect("nvfp4", x, g.numpy()))
+
+
 def test_global_scale_per_row_inverted_or_a_number():
     x = random_matrix(70, 64)
     g = torch.linspace(0.5, 90, len(x))
@@ -103,17 +125,36 @@ def test_global_scale_per_row_inverted_or_a_number():
     assert_same(flashinfer_gemm.fp4_quantize(x, 40.3), expect("nvfp4", x))
 
 
-def test_transformer_engine_rounding(monkeypatch):
+@pytest.mark.parametrize(
+    ("prefix", "value"), [("FLASHINFER", "1"), ("FLASHINFER", " True"), ("TRTLLM", "1")]
+)
+def test_transformer_engine_rounding(monkeypatch, prefix, value):
     x = random_matrix(200, 512)
+    x[0] = 0
     expected = reference.quantize_nvfp4(reference.as_float32(x), 0.7, transformer_engine=True)
     assert (expected[0] != expect("nvfp4", x, 0.7)[0]).any()
-    monkeypatch.setenv("FLASHINFER_DISABLE_FP4_QUANT_FAST_MATH", "1")
+    monkeypatch.setenv(f"{prefix}_DISABLE_FP4_QUANT_FAST_MATH", value)
     assert_same(flashinfer_gemm.fp4_quantize(x, 0.7), expected)
 
     *result, tokens = flashinfer_gemm.nvfp4_quantize(x, PER_TOKEN, per_token_activation=True)
-    g = 1 / np.float32(PER_TOKEN) / np.abs(reference.as_float32(x)).max(1)
+    with np.errstate(divide="ignore"):
+        g = 1 / np.float32(PER_TOKEN) / np.abs(reference.as_float32(x)).max(1)
     assert_same(result, reference.quantize_nvfp4(reference.as_float32(x), g, True))
     np.testing.assert_array_equal(tokens.cpu(), 1 / g)
+
+
+def test_variables_that_cannot_be_followed_are_refused(monkeypatch):
+    x = random_matrix(4, 32)
+    expected = expect("nvfp4", x)
+    assert_same(quantize("nvfp4", x), expected)
+    monkeypatch.setenv("FLASHINFER_NVFP4_4OVER6", "1")
+    with pytest.raises(ValueError, match=r"^FLASHINFER_NVFP4_4OVER6 .* not implemented"):
+        quantize("nvfp4", x)
+    assert_same(flashinfer_gemm.nvfp4_quantize(x, 40.3, nvfp4_4over6=None), expected)
+    assert_same(quantize("mxfp4", x), expect("mxfp4", x))
+    monkeypatch.setenv("FLASHINFER_NVFP4_4OVER6", "maybe")
+    with pytest.raises(ValueError, match="must be 0 or 1, not 'maybe'"):
+        quantize("nvfp4", x)
 
 
 def test_shuffle():
@@ -126,7 +167,7 @@ def test_shuffle():
 
 
 @pytest.mark.parametrize("layout", SfLayout)
-@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize("dtype", WIDE)
 @pytest.mark.parametrize("shape", [(2, 16), (9, 1040), (128, 80), (130, 4096), (3, 70000)])
 def test_per_token(layout, dtype, shape):
     x = random_matrix(*shape, dtype)
@@ -137,6 +178,18 @@ def test_per_token(layout, dtype, shape):
     expected = reference.quantize_nvfp4_per_token(reference.as_float32(x), PER_TOKEN)
     assert_same(result, expected, layout)
     np.testing.assert_array_equal(result[2].cpu(), expected[2])
+
+
+@pytest.mark.parametrize("engine", ["0", "1"])
+def test_per_token_rows_of_any_magnitude_come_back(monkeypatch, engine):
+    monkeypatch.setenv("FLASHINFER_DISABLE_FP4_QUANT_FAST_MATH", engine)
+    magnitudes = torch.tensor([[1e-37], [1e-20], [1.0], [5e37]])
+    x = (torch.linspace(-3, 3, 64) * magnitudes).cuda()
+    result = flashinfer_gemm.nvfp4_quantize(x, PER_TOKEN, per_token_activation=True)
+    for restored, row in zip(
+        flashinfer_gemm.e2m1_and_ufp8sf_scale_to_float(*result), x, strict=True
+    ):
+        assert reference.relative_error(restored, row) < 0.15
 
 
 @pytest.mark.parametrize("layout", SfLayout)
@@ -179,7 +232,8 @@ def test_a_scale_that_rounds_to_zero_gives_signed_zeros(name):
 
 @pytest.mark.parametrize("name", [*FORMATS, "per_token"])
 @pytest.mark.parametrize("value", ["nan", "-inf"])
-def test_a_non_finite_value_stays_in_its_block(name, value):
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_a_non_finite_value_stays_in_its_block(name, value, dtype):
     def run(x):
         if name == "per_token":
             result = flashinfer_gemm.nvfp4_quantize(x, PER_TOKEN, 2, per_token_activation=True)
@@ -188,7 +242,7 @@ def test_a_non_finite_value_stays_in_its_block(name, value):
         scales = reference.as_bytes(result[1]).reshape(-1)
         return reference.as_bytes(result[0]).reshape(len(scales), -1), scales
 
-    x = random_matrix(4, 128)
+    x = random_matrix(4, 128, dtype)
     x[0, -1] = 100
     clean = run(x)
     x[0, 19] = float(value)
@@ -198,6 +252,12 @@ def test_a_non_finite_value_stays_in_its_block(name, value):
     assert spoiled[1][block] == (0xFF if mx else 0x7F) - (value != "nan")
     for before, after in zip(clean, spoiled, strict=True):
         np.testing.assert_array_equal(np.delete(before, block, 0), np.delete(after, block, 0))
+
+
+def test_a_token_that_is_all_infinity_does_not_come_back_as_zeros():
+    x = torch.full((1, 32), torch.inf, dtype=torch.float16, device="cuda")
+    result = flashinfer_gemm.nvfp4_quantize(x, PER_TOKEN, per_token_activation=True)
+    assert flashinfer_gemm.e2m1_and_ufp8sf_scale_to_float(*result).isnan().all()
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -78,6 +78,24 @@ def test_compiles_as_one_graph_with_dynamic_rows():
         assert_identical(compiled(*inputs(rows)), everything(*inputs(rows)))
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("tracer", ["jit", "export", "strict export"])
+def test_a_traced_program_quantizes_new_inputs(tracer):
+    class Model(torch.nn.Module):
+        def forward(self, x, g):
+            results = [each for quantize in QUANTIZERS.values() for each in quantize(x[:, 64:], g)]
+            scales = flashinfer_gemm.fp4_quantize(x, g, is_sf_swizzled_layout=False)[1]
+            return *results, flashinfer_gemm.block_scale_interleave(scales)
+
+    Model()(*inputs())  # Repeated eager calls take a shortcut that no tracer may take.
+    if tracer == "jit":
+        traced = torch.jit.trace(Model(), inputs(), check_trace=False)
+    else:
+        traced = torch.export.export(Model(), inputs(), strict="strict" in tracer).module()
+    x, g = inputs(seed=1)
+    assert_identical(traced(x, g / 7), Model()(x, g / 7))
+
+
 @each_quantizer
 def test_takes_a_parameter(quantize):
     x, g = inputs()
@@ -111,8 +129,7 @@ def test_follows_the_tensor_to_another_gpu(quantize):
         assert torch.cuda.current_device() == 0
         assert actual[0].device == torch.device("cuda:1")
         assert_identical(actual, quantize(*inputs(device="cuda:0")))
-        with pytest.raises(ValueError, match="global_scale is on cuda:0 but input is on cuda:1"):
-            flashinfer_gemm.fp4_quantize(inputs(device="cuda:1")[0], inputs(device="cuda:0")[1])
+        assert_identical(quantize(inputs(device="cuda:1")[0], inputs(device="cuda:0")[1]), actual)
 
 
 @each_quantizer
@@ -136,7 +153,7 @@ def test_a_call_like_an_earlier_one_is_still_transposed_converted_or_refused():
     for number in (300, 300.0, np.float32(300)):
         assert_identical(flashinfer_gemm.fp4_quantize(x, number), (values, scales))
     for other, message in (
-        (x.float(), "not float32"),
+        (x.double(), "not float64"),
         (x.cpu(), "a CUDA tensor"),
         (x.repeat(1, 2)[:, ::2], "contiguous"),
     ):
@@ -155,8 +172,8 @@ def test_cpu_tensors_are_moved_where_upstream_moves_them():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x, g: flashinfer_gemm.fp4_quantize(x.float(), g), "^input must be .*not float32"),
-        (lambda x, g: flashinfer_gemm.nvfp4_quantize(x.float(), g), "^a must be .*not float32"),
+        (lambda x, g: flashinfer_gemm.fp4_quantize(x.double(), g), "^input must be .*not float64"),
+        (lambda x, g: flashinfer_gemm.nvfp4_quantize(x.double(), g), "^a must be .*not float64"),
         (lambda x, g: flashinfer_gemm.mxfp8_quantize(x.to(torch.float8_e4m3fn)), "^input must be"),
         (lambda x, g: flashinfer_gemm.fp4_quantize(x[0], g), "^input must have at least 2 dim"),
         (lambda x, g: flashinfer_gemm.fp4_quantize(x[:, :24], g), "^input .* multiple of 16"),
@@ -172,10 +189,9 @@ def test_cpu_tensors_are_moved_where_upstream_moves_them():
             "16 bytes apart",
         ),
         (
-            lambda x, g: flashinfer_gemm.fp4_quantize(x, g.cpu()),
-            "^global_scale is on cpu but input",
+            lambda x, g: flashinfer_gemm.fp4_quantize(x[:, :128], g.repeat(1, 128)),
+            "^global_scale has the shape of one scale for each column",
         ),
-        (lambda x, g: flashinfer_gemm.fp4_quantize(x, g.double()), "^global_scale must be float32"),
         (
             lambda x, g: flashinfer_gemm.nvfp4_quantize(x, g.repeat(3)),
             "^a_global_sf must have 1 elem",

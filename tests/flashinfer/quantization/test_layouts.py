@@ -43,6 +43,33 @@ def test_interleave_takes_views_and_fills_out(view):
     np.testing.assert_array_equal(reference.as_bytes(out), expected)
 
 
+def test_out_may_be_the_input_and_autograd_learns_of_the_write():
+    scales = random_bytes(128, 8)
+    expected, version = reference.lay_out(scales.numpy(), 0), scales._version
+    flashinfer_gemm.block_scale_interleave(scales, out=scales.view(-1))
+    np.testing.assert_array_equal(scales.view(-1), expected)
+    assert scales._version > version
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*jit.trace")
+@pytest.mark.parametrize(
+    "tracer",
+    [torch.jit.trace, lambda f, _: torch.compile(f, backend="aot_eager", dynamic=True)],
+    ids=["jit", "compile"],
+)
+def test_traced_helpers_write_to_a_view_where_eager_ones_do(tracer):
+    def helpers(scales):
+        buffer = scales.new_zeros(3, scales.numel())
+        shuffled = flashinfer_gemm.shuffle_matrix_a(scales, 128)
+        flashinfer_gemm.block_scale_interleave(shuffled, out=buffer[1])
+        return buffer
+
+    traced = tracer(helpers, random_bytes(128, 8))
+    for rows in (128, 256):
+        scales = random_bytes(rows, 8).flip(0)
+        assert torch.equal(traced(scales), helpers(scales))
+
+
 def test_shuffles():
     matrix = random_bytes(96, 6)
     expected = reference.shuffle_rows(matrix.numpy())

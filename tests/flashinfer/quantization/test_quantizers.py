@@ -24,6 +24,14 @@ def test_mxfp8_on_the_host(layout, dtype):
     np.testing.assert_array_equal(scales, reference.lay_out(expected[1], layout))
 
 
+def test_mxfp8_on_the_host_takes_float32():
+    x = torch.randn(9, 64, generator=torch.Generator().manual_seed(0))
+    values, scales = mxfp8_quantize(x, is_sf_swizzled_layout=False)
+    expected = reference.quantize_mx(x.numpy(), reference.E4M3)
+    np.testing.assert_array_equal(values, expected[0])
+    np.testing.assert_array_equal(scales, expected[1].ravel())
+
+
 def test_fake_tensors_get_their_shapes_without_a_gpu():
     with FakeTensorMode():
         x = torch.empty(2, 5, 96, dtype=torch.bfloat16, device="cuda")
@@ -69,7 +77,7 @@ def test_an_export_serves_any_number_of_rows():
         (lambda x: mxfp8_quantize(x, "linear"), "is_sf_swizzled_layout"),
         (lambda x: mxfp4_quantize(x, "auto", SfLayout.layout_linear), "enable_pdl"),
         (lambda x: mxfp8_quantize(x, alignment=48), "alignment"),
-        (lambda x: mxfp8_quantize(x.float()), "input"),
+        (lambda x: mxfp8_quantize(x.double()), "input"),
         (lambda x: mxfp8_quantize(x[:, :16]), "input"),
         (lambda x: mxfp8_quantize(x, sf_swizzle_layout=SfLayout.layout_8x4), "sf_swizzle_layout"),
     ],

@@ -1,6 +1,8 @@
 """Makes a lazily fetched repository of each pinned bundle."""
 
 load("//bazel:matrix.bzl", "CPUS", "MATRIX")
+load("//cuda_rules/extensions:versions.bzl", "PYTHONS", "TORCHES")
+load(":installed_torch.bzl", "installed_torch")
 
 def _bundle_impl(ctx):
     python = ctx.which("python3")
@@ -48,7 +50,20 @@ def _environment_impl(ctx):
 
 _environment = repository_rule(implementation = _environment_impl)
 
+def _declare_binding_headers():
+    for version in PYTHONS:
+        _declare("python_headers_" + version.replace(".", "_"), "headers", folders = "include/python" + version)
+    torch_folders = "include include/torch/csrc/api/include"
+    for version in TORCHES:
+        _declare("torch_headers_" + version.replace(".", "_"), "headers", folders = torch_folders + " pybind11/include")
+    installed_torch(name = "installed_torch", folders = torch_folders, pinned = TORCHES)
+    for major in {row.major: None for row in MATRIX}:
+        _declare("math_headers_" + major, "headers", folders = "targets/x86_64-linux/include")
+    _declare("pybind11", "headers", folders = "pybind11/include")
+    _declare("nanobind")
+
 def _pins_impl(_ctx):
+    _declare_binding_headers()
     _environment(name = "environment")
     for cuda in {row.cuda: None for row in MATRIX}:
         _declare("cuda_" + cuda[2:], "cuda")

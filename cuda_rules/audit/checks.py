@@ -29,7 +29,7 @@ FIXES = {
     "with programmatic dependent launch, give the cuda_module pdl = False",
     "size": "split the cuda_wheel by GPU, list fewer architectures, or raise its max_mib",
     "symbol-version": "build with the pinned C++ toolchain, or with one for glibc 2.28",
-    "undefined-symbol": "define it, or add the library that does to deps",
+    "undefined-symbol": "define it, or add the library that does to the deps of the cuda_module",
 }
 
 # What manylinux_2_28 allows, the driver, and what PyTorch and tvm-ffi load before a module.
@@ -171,7 +171,7 @@ def check_links(
     if expected.strict and unexpected:
         problems.append(("library", "it needs what users may not have:", unexpected))
     symbols, unknown = suppliers.missing(library)
-    if symbols and unknown:
+    if symbols and unknown and not expected.strict:
         message = f"pass {some(tuple(unknown))} with --library to look for"
         return _findings(library, problems), _findings(library, [("unchecked", message, symbols)])
     if symbols:

@@ -35,6 +35,8 @@ _KNOWN = {
     r"libtvm_ffi": rf"TVMFFI\w+|{_IN_NAMESPACE}3tvm.*",
     r"lib(c10|torch)(_cpu|_cuda|_python)?": _TORCH,
 }
+# All that a stub exports which stands in for a library by its name alone.
+_LINKERS_OWN = frozenset(["_init", "_fini", "_edata", "_end", "__bss_start"])
 _HASH = re.compile(r"(-[0-9a-f]{8})*\.so\b.*")  # auditwheel adds one to a library that it copies.
 
 
@@ -57,9 +59,12 @@ class Suppliers:
         # Any library of a wheel may be loaded globally for the others.
         self._exports = {symbol for each in libraries for symbol in each.exports}
         self._shipped = set(self._needs)
+        self._read = set(self._needs)
         for soname, exports in others:
             self._needs[soname] = []
             self._exports.update(exports)
+            if not _LINKERS_OWN.issuperset(exports):
+                self._read.add(soname)
 
     def ships(self, soname: str) -> bool:
         return soname in self._shipped
@@ -69,7 +74,8 @@ class Suppliers:
         needed = list(library.needed)
         for soname in needed:
             needed += (each for each in self._needs.get(soname, []) if each not in needed)
-        supplied = re.compile("|".join([_PROCESS, *filter(None, map(_known, needed))]))
+        patterns = (_known(soname) for soname in needed if soname not in self._read)
+        supplied = re.compile("|".join([_PROCESS, *filter(None, patterns)]))
         symbols = [
             name
             for name, versioned in library.undefined.items()

@@ -5,6 +5,7 @@ load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("//cuda_rules:arch/model.bzl", "best_image", "image_name", "images_for", "listed_gpus", "version_name")
 load(":audit.bzl", "run_audit")
+load(":bindings.bzl", "collect_bindings", "extension_info")
 load(":collect.bzl", "collect_cuda", "cuda_libraries")
 load(":compiler.bzl", "COMPILER_ATTRS", "host_compiler")
 load(":providers.bzl", "CudaModuleInfo", "CudaSelectionInfo", "RELOCATABLE", "SPLIT")
@@ -12,6 +13,32 @@ load(":rdc_actions.bzl", "link_device_code")
 
 def _label_name(label):
     return str(label).lstrip("@") if not label.workspace_name else str(label)
+
+def _extension(ctx):
+    return extension_info(ctx.attr.deps, ctx.attr._selection[CudaSelectionInfo].toolchain.version)
+
+def _allowed_libraries(ctx):
+    return ctx.attr.allowed_libraries + _extension(ctx).libraries
+
+def _own_link_flags(ctx):
+    """Symbols may stay undefined here: the audit knows which of them Python and PyTorch supply."""
+    flags = ["-Wl,--version-script=" + ctx.file.version_script.path]
+    if ctx.attr.version_script.label == Label(":exports.map"):
+        # Or a function named like one of glibc's would call that one in place of itself.
+        flags.append("-Wl,-Bsymbolic")
+    runtime = _extension(ctx).runtime_folder
+    if runtime:
+        # A module lies up to three folders deep in site-packages.
+        flags += ["-Wl,-rpath,$ORIGIN/" + "../" * depth + runtime for depth in range(4)]
+    return flags
+
+def _shared_libraries(linking_context):
+    return depset([
+        each.interface_library or each.dynamic_library
+        for linker_input in linking_context.linker_inputs.to_list()
+        for each in linker_input.libraries
+        if not (each.pic_static_library or each.static_library)
+    ]).to_list()
 
 def _without_rpath(linker_input):
     """Names shared libraries by file, since Bazel would add an RPATH into its output tree."""
@@ -61,7 +88,7 @@ def _link(ctx, cc, folder, libraries, device_link, images, gpus):
         linking_contexts = [cc_common.create_linking_context(linker_inputs = depset(others, order = "topological"))],
         additional_inputs = [ctx.file.version_script],
         user_link_flags = (
-            ["-Wl,--version-script=" + ctx.file.version_script.path, "-Wl,--no-undefined"] +
+            _own_link_flags(ctx) +
             (["-Wl,--strip-all"] if ctx.var["COMPILATION_MODE"] == "opt" else []) +
             [flag for library in libraries for flag in library.host_linkopts] +
             ctx.attr.linkopts
@@ -73,17 +100,17 @@ def _link(ctx, cc, folder, libraries, device_link, images, gpus):
         ["--images=" + ",".join([image_name(image) for image in chosen]) for chosen in images] +
         ([] if folder == ctx.label.name else ["--more-images"]) +  # A source that reads the list keeps all of it.
         ["--gpu=" + version_name(gpu) for gpu in gpus] +
-        ["--allow-library=" + name for name in ctx.attr.allowed_libraries] +
+        ["--allow-library=" + name for name in _allowed_libraries(ctx)] +
         ["--report-only=" + check for check in ctx.attr.reported_checks] +
         ([] if ctx.attr.pdl else ["--no-pdl"])
     )
-    run_audit(ctx, linked.resolved_symlink_dynamic_library or linked.dynamic_library, audited, audit_options)
+    run_audit(ctx, linked.resolved_symlink_dynamic_library or linked.dynamic_library, audited, audit_options, _shared_libraries(merged.linking_context))
     kernels = {_label_name(library.label): chosen for library, chosen in zip(libraries, images)}
     return struct(file = audited, kernels = kernels, gpus = gpus)
 
 def _module_info(ctx, whole, per_gpu):
     return CudaModuleInfo(
-        allowed_libraries = ctx.attr.allowed_libraries,
+        allowed_libraries = _allowed_libraries(ctx),
         name = ctx.label.name,
         pdl = ctx.attr.pdl,
         per_gpu = per_gpu,
@@ -93,7 +120,7 @@ def _module_info(ctx, whole, per_gpu):
 def _cuda_module_impl(ctx):
     libraries = cuda_libraries(ctx.attr.deps)
     if not libraries:
-        fail("a cuda_module needs a cuda_library with sources among its deps")
+        fail("it has no CUDA source; add a cuda_library with srcs to its deps, or make a library of C++ alone with cc_binary(linkshared = True)")
     listed = listed_gpus(ctx.attr._selection[CudaSelectionInfo].listed)
     every_image = _linkable_images(libraries)
     gpus = [gpu for gpu in listed if all([best_image(images, gpu) for images in every_image])]
@@ -124,18 +151,19 @@ def _cuda_module_impl(ctx):
         DefaultInfo(files = depset([whole.file]), runfiles = ctx.runfiles([whole.file])),
         groups,
         _module_info(ctx, whole, per_gpu),
+        _extension(ctx),
     ]
 
 cuda_module = rule(
     doc = "Links kernels into `<name>.so`, which is made only if it passes the audit.",
     implementation = _cuda_module_impl,
     attrs = COMPILER_ATTRS | {
-        "allowed_libraries": attr.string_list(doc = "Shared libraries that it may need beyond glibc, libcudart and libtvm_ffi."),
-        "deps": attr.label_list(providers = [CcInfo], aspects = [collect_cuda], doc = "CUDA and C++ libraries."),
+        "allowed_libraries": attr.string_list(doc = "Shared libraries that it may need beyond the system's, the driver, libcudart and libtvm_ffi."),
+        "deps": attr.label_list(providers = [CcInfo], aspects = [collect_bindings, collect_cuda], doc = "CUDA and C++ libraries."),
         "linkopts": attr.string_list(doc = "Options for the host linker."),
         "pdl": attr.bool(default = True, doc = "False promises that no kernel is ever launched with PDL."),
         "reported_checks": attr.string_list(doc = "Checks of the audit that do not refuse it, such as `empty-kernel`."),
-        "version_script": attr.label(default = ":exports.map", allow_single_file = True, doc = "The symbols to export; by default tvm-ffi's functions."),
+        "version_script": attr.label(default = ":exports.map", allow_single_file = True, doc = "The symbols to export; by default all with C linkage."),
     },
     fragments = ["cpp"],
     provides = [CudaModuleInfo],

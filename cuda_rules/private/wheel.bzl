@@ -3,20 +3,11 @@
 load("@rules_python//python:packaging.bzl", "py_wheel")
 load("//cuda_rules:arch/model.bzl", "CUBIN", "arch_number", "gpu_of", "image_name", "parse_image", "version_name")
 load(":audit.bzl", "run_with_audit")
+load(":bindings.bzl", "CudaExtensionInfo")
 load(":providers.bzl", "CudaModuleInfo", "CudaSelectionInfo")
 load(":toolchain.bzl", "SELECTION_ATTRS")
 
 CudaModuleSetInfo = provider("Several modules.", fields = {"modules": "A list of CudaModuleInfo."})
-
-CudaExtensionInfo = provider(
-    "What a module that Python imports asks of the wheel that holds it.",
-    fields = {
-        "abi3": "Whether it keeps to Python's limited API.",
-        "python": "The version of Python that it is built for, such as `3.12`; None if it uses no API of Python.",
-        "requires": "The requirements that it adds.",
-        "torch": "The version of PyTorch that it is built for, or None.",
-    },
-)
 
 _WheelInfo = provider("What the parts of a wheel take from it.", fields = ["files", "metadata", "package", "python_wheel"])
 

@@ -15,8 +15,8 @@ from cuda_rules import arch
 _PORTABLE = "9.0a"
 
 
-def _cuda_flags(unit: dict[str, Any]) -> list[str]:
-    target = arch.Arch.parse(unit["archs"][0] if unit["archs"] else _PORTABLE)
+def _cuda_flags(unit: spec.Unit) -> list[str]:
+    target = arch.Arch.parse(unit.archs[0] if unit.archs else _PORTABLE)
     return [
         "-xcuda",
         f"--cuda-path={compilers.cuda()}",
@@ -44,21 +44,21 @@ def entries() -> list[dict[str, Any]]:
         *compilers.include_flags(),
         "-I.",
     ]
-    units = {unit["label"]: unit for module in modules.modules for unit in module.units}
+    units = {unit.label: unit for module in modules.modules for unit in module.units}
     return [
         {
             "directory": str(spec.ROOT),
             "file": source,
             "arguments": [
                 *common,
-                *(_cuda_flags(unit) if unit["cuda"] else []),
-                *(f"-D{define}" for define in unit["defines"]),
+                *(_cuda_flags(unit) if unit.cuda else []),
+                *(f"-D{define}" for define in unit.defines),
                 "-c",
                 source,
             ],
         }
         for unit in units.values()
-        for source in unit["srcs"]
+        for source in unit.srcs
     ]
 
 

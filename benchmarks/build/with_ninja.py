@@ -85,15 +85,15 @@ class Ninja:
             kernels = module.images(listed, compilers.TOOLKIT)
             objects = []
             for unit in module.units:
-                images = kernels.get(unit["label"], [])
+                images = kernels.get(unit.label, [])
                 command = self._compile(
                     cpu,
-                    [*unit["copts"], *(f"-D{d}" for d in unit["defines"])],
+                    [*unit.copts, *(f"-D{d}" for d in unit.defines)],
                     arch.images_for(images, gpu) if gpu else images,
                 )
-                for source in unit["srcs"]:
+                for source in unit.srcs:
                     objects.append(
-                        f"{name}/{unit['label'][2:].replace(':', '/')}/{Path(source).name}.o"
+                        f"{name}/{unit.label[2:].replace(':', '/')}/{Path(source).name}.o"
                     )
                     add(
                         objects[-1], [], [*command, "-c", self._sources / source, "-o", objects[-1]]

@@ -1,5 +1,5 @@
 """Compiles a module from the package's own sources when no installed wheel serves a GPU."""
 
-from flashinfer_gemm.jit.errors import JITError, MissingJITCacheError
+from .errors import JITError, MissingJITCacheError  # Relative, for the reason that spec.py gives.
 
 __all__ = ["JITError", "MissingJITCacheError"]

@@ -1,11 +1,15 @@
-"""What each module is made of, as the build graph records it in ``modules.json``."""
+"""What each module is made of, as the build graph records it in ``modules.json``.
+
+The build's tools import this file without the rest of the package, so its import is relative.
+"""
 
 import functools
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from flashinfer_gemm import arch
+from .. import arch
 
 _PACKAGE = Path(__file__).parent.parent
 
@@ -44,6 +48,16 @@ class ModuleSpec:
     def kernels(self) -> list[Unit]:
         return [unit for unit in self.units if unit.cuda]
 
+    def images(
+        self, listed: list[arch.Image], toolkit: arch.Toolkit
+    ) -> dict[str, list[arch.Image]]:
+        """Returns the images that a wheel for this list would hold, by ``cuda_library``."""
+        return {unit.label: unit.plan(listed, toolkit) for unit in self.kernels}
+
+    def serves(self, listed: list[arch.Image], toolkit: arch.Toolkit, gpu: arch.Gpu) -> bool:
+        """Tells whether that wheel would have an image of every kernel for a GPU."""
+        return all(arch.best_image(each, gpu) for each in self.images(listed, toolkit).values())
+
     def is_written_for(self, gpu: arch.Gpu) -> bool:
         """Tells whether every kernel has an image, with some toolkit, that runs on a GPU."""
         images = (
@@ -67,21 +81,28 @@ class ModuleSpec:
         return sorted({*self.headers, *(source for unit in self.units for source in unit.srcs)})
 
 
+class Graph(NamedTuple):
+    """All of ``modules.json``."""
+
+    modules: list[ModuleSpec]
+    nvcc_flags: list[str]
+    cxx_flags: list[str]
+
+
+def read(path: Path = _PACKAGE / "jit" / "modules.json") -> Graph:
+    """Reads the package's own ``modules.json``, or another."""
+    graph = json.loads(path.read_text(encoding="utf-8"))
+    flags = graph["nvcc_flags"], graph["cxx_flags"]
+    # An installed package carries csrc/ inside itself; in a checkout it lies beside the package.
+    root = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
+    specs = []
+    for name, module in graph["modules"].items():
+        units = [Unit(**unit) for unit in module["units"]]
+        specs.append(ModuleSpec(name, root, units, module["headers"], module["external"], *flags))
+    return Graph(specs, *flags)
+
+
 @functools.cache
 def modules() -> dict[str, ModuleSpec]:
     """Returns every module that the Python API can ask for."""
-    graph = json.loads((_PACKAGE / "jit" / "modules.json").read_text(encoding="utf-8"))
-    # An installed package carries csrc/ inside itself; in a checkout it lies beside the package.
-    root = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
-    return {
-        name: ModuleSpec(
-            name,
-            root,
-            [Unit(**unit) for unit in module["units"]],
-            module["headers"],
-            module["external"],
-            graph["nvcc_flags"],
-            graph["cxx_flags"],
-        )
-        for name, module in graph["modules"].items()
-    }
+    return {module.name: module for module in read().modules}

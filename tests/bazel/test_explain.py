@@ -6,8 +6,9 @@ TOOLKIT = arch.Toolkit(13, 0)
 
 
 def module(name, min_arch=None, archs=()):
-    kernel = {"label": f"//{name}", "cuda": True, "min_arch": min_arch, "archs": archs}
-    return spec.Module(name, [{"cuda": False}, kernel])
+    binding = spec.Unit("//binding", [], False, None, [], [], [])
+    kernel = spec.Unit(f"//{name}", [], True, min_arch, list(archs), [], [])
+    return spec.Module(name, spec.ROOT, [binding, kernel], [], [], [], [])
 
 
 def test_explanation():

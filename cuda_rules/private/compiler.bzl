@@ -17,7 +17,7 @@ _IMPORTS = {
     "finish": ["fatbin", "job", "lines", "steps"],
     "link_device_code": ["nvcc", "steps"],
     "link_wrapper": ["link_device_code", "nvcc", "steps"],
-    "preprocess": ["fatbin", "job", "lines", "nvcc", "steps"],
+    "preprocess": ["arch_list", "fatbin", "job", "lines", "nvcc", "steps"],
     "run_job": ["job", "lines", "steps"],
 }
 

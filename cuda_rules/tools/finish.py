@@ -48,8 +48,7 @@ def main() -> None:
         compilers = Compilers(options, folder)
         compilers.file("images.s").write_text(fatbin.assembly(options.id, f"{SCRATCH}/images"))
         for joined, *paths in options.join:
-            # Host code that has read the list counts on all of it, whichever GPU a module is for.
-            chosen = images if notes["reads_list"] else paths
+            chosen = images if notes["needs_all_images"] else paths
             compilers.file("images").write_bytes(fatbin.join([images[path] for path in chosen]))
             assemble = [HOST_COMPILER, *options.cc_flag, "-c", "-w", f"{SCRATCH}/images.s"]
             compilers.run([*assemble, "-o", joined])

@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 
-from cuda_rules.tools import fatbin, job, lines, nvcc, steps
+from cuda_rules.tools import arch_list, fatbin, job, lines, nvcc, steps
 from cuda_rules.tools.job import Job
 from cuda_rules.tools.nvcc import MODULE_ID, STEM
 from cuda_rules.tools.steps import HOST_COMPILER, SCRATCH, Compilers, Step
@@ -19,11 +19,6 @@ from cuda_rules.tools.steps import HOST_COMPILER, SCRATCH, Compilers, Step
 _OBJECT, _PTX, _STUB, _FATBIN = (
     f"{STEM}.{end}" for end in ("o", "ptx", "cudafe1.stub.c", "fatbin")
 )
-
-_LIST = "-D__CUDA_ARCH_LIST__="
-
-# Pasting these gives no token, so every expansion of a macro with this value is an error.
-_UNREADABLE = "+##/"
 
 # nvcc names its files after their architecture only if there are several.
 _ARCH_IN_NAME = re.compile(rf"\b{STEM}(\.(compute|sm)_\w+)+(?=\.)")
@@ -34,23 +29,12 @@ class Source:
 
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options
-        self.reads_list = False
+        self.reader = arch_list.Reader()
         self.line_tables: dict[str, bytes] = {}
-
-    def _text(self, compilers: Compilers, preprocess: Step) -> bytes:
-        step = steps.without(preprocess, "-o")
-        if not self.reads_list and any(word.startswith(_LIST) for word in step):
-            result = compilers.attempt(
-                [_LIST + _UNREADABLE if word.startswith(_LIST) else word for word in step]
-            )
-            if not result.returncode and not result.stderr:
-                return result.stdout
-            self.reads_list = bool(result.returncode)
-        return compilers.run(step)
 
     def _job(self, name: str, compilers: Compilers, preprocess: Step, rest: Job) -> tuple[str, Job]:
         """Completes a job with the text that `preprocess` gives."""
-        text = self._text(compilers, preprocess)
+        text = self.reader.text(compilers, steps.without(preprocess, "-o"))
         todo = _plainly_named(rest.steps)
         renumbered = not lines.matter(text, (word for step in todo for word in step))
         if renumbered:
@@ -76,7 +60,7 @@ class Source:
             f"{_FATBIN}.c": fatbin.descriptor(self._options.id).encode(),
         }
         # What this step still preprocesses is nvcc's own glue, which does not read the list.
-        assemble = [word for word in plan[-1] if not word.startswith(_LIST)]
+        assemble = [word for word in plan[-1] if not word.startswith(arch_list.OPTION)]
         rest = Job([front_end, assemble], files, [_STUB], [_OBJECT])
         return self._job("host", compilers, _preprocess_for(plan, front_end), rest)
 
@@ -149,7 +133,8 @@ def main() -> None:
 
     for name, path in options.job:
         job.write(path, jobs[name])
-    job.write_archive(options.notes, {"reads_list": source.reads_list}, source.line_tables)
+    notes = {"needs_all_images": source.reader.needs_all_images}
+    job.write_archive(options.notes, notes, source.line_tables)
 
 
 if __name__ == "__main__":

@@ -73,9 +73,9 @@ def test_a_kernel_that_only_the_newer_image_has_is_registered():
 
 
 @pytest.mark.parametrize(
-    ("name", "keeps_all"), [("arch_list", True), ("internal_names", True), ("layout", False)]
+    ("name", "keeps_all"), [("arch_list", True), ("internal_names", False), ("layout", False)]
 )
-def test_one_gpus_module_keeps_all_images_only_if_the_source_reads_the_list(
+def test_one_gpus_module_keeps_all_images_only_if_its_own_code_reads_the_list(
     name, keeps_all, tmp_path
 ):
     images = comparison.device_view(OBJECTS[f"{name}.first_gpu.o"], tmp_path)

@@ -38,10 +38,8 @@ def _preprocess(ctx, recipe, unit, command, device_command, names, folder = ""):
     )
     return jobs, notes
 
-def _run_job(ctx, command, job, takes, gives, log = None, cc = None, headers = [], **kwargs):
-    args = compiler_args(ctx, cc).add(job).add_all("--take", takes).add_all("--give", gives)
-    if log:
-        args.add("--log", log)
+def _run_job(ctx, command, job, takes, gives, log, cc = None, headers = [], **kwargs):
+    args = compiler_args(ctx, cc).add(job).add_all("--take", takes).add_all("--give", gives).add("--log", log)
 
     # With path mapping, configurations that write the same job share its cache entry. Bazel cannot
     # map a path that the job spells out.
@@ -52,7 +50,7 @@ def _run_job(ctx, command, job, takes, gives, log = None, cc = None, headers = [
         args,
         [job] + takes + ctx.files.additional_compiler_inputs,
         headers + ([cc.toolchain.all_files] if cc else []),
-        outputs = gives + ([log] if log else []),
+        outputs = gives + [log],
         execution_requirements = {} if spells_path else {"supports-path-mapping": "1"},
         **kwargs
     )
@@ -75,9 +73,9 @@ def _compile_device(ctx, unit, command, jobs, arch, folder = ""):
 
 def _make_image(ctx, unit, command, jobs, image, ptx):
     name = image_name(image)
-    fatbin = _declare(ctx, unit, name + ".fatbin")
-    _run_job(ctx, command, jobs[name], [ptx], [fatbin], mnemonic = "CudaImage", progress_message = "Making %s of %s" % (name, unit.source.short_path))
-    return fatbin
+    fatbin, log = _declare(ctx, unit, name + ".fatbin"), _declare(ctx, unit, name + ".log")
+    _run_job(ctx, command, jobs[name], [ptx], [fatbin], log, mnemonic = "CudaImage", progress_message = "Making %s of %s" % (name, unit.source.short_path))
+    return struct(name = name, fatbin = fatbin, log = log)
 
 def _compile_host(ctx, unit, command, jobs, stubs):
     result, log = _declare(ctx, unit, "host.result"), _declare(ctx, unit, "host.log")
@@ -96,23 +94,24 @@ def _compile_host(ctx, unit, command, jobs, stubs):
     )
     return struct(name = _HOST, result = result, log = log)
 
-def _finish(ctx, unit, command, notes, host, devices, fatbins, selections):
+def _finish(ctx, unit, command, notes, host, devices, made, selections):
     """Returns the host object, and an object for each selection of images."""
     output = _declare(ctx, unit, "o")
     args = compiler_args(ctx, command.cc).add("--id", unit.id).add("--notes", notes).add_all("--host", [host.result, output])
-    for each in [host] + devices:
+    jobs = [host] + devices + made.values()
+    for each in jobs:
         args.add_all("--log", [each.name, each.log])
     joined = {}
     for images in selections:
         joined[images] = _declare(ctx, unit, "%s.fatbin.o" % ("_".join([image_name(image) for image in images]) if joined else "all"))
-        args.add_all("--join", [joined[images]] + [fatbins[image] for image in images])
+        args.add_all("--join", [joined[images]] + [made[image].fatbin for image in images])
     if selections:
         args.add_all(compile_flags(command.cc), format_each = "--cc-flag=%s")
     run_step(
         ctx,
         "finish",
         args,
-        [notes, host.result] + [each.log for each in [host] + devices] + fatbins.values(),
+        [notes, host.result] + [each.log for each in jobs] + [each.fatbin for each in made.values()],
         [command.cc.toolchain.all_files] if selections else [],
         outputs = [output] + joined.values(),
         mnemonic = "CudaFinish",
@@ -143,11 +142,11 @@ def compile_cuda(ctx, recipe, unit, command, device_command, selections):
     names = [_HOST] + [arch_number(arch) for arch in command.archs] + [image_name(image) for image in command.images]
     jobs, notes = _preprocess(ctx, recipe, unit, command, device_command, names)
     devices = {arch: _compile_device(ctx, unit, device_command or command, jobs, arch) for arch in command.archs}
-    fatbins = {image: _make_image(ctx, unit, device_command or command, jobs, image, devices[image[0]].ptx) for image in command.images}
+    made = {image: _make_image(ctx, unit, device_command or command, jobs, image, devices[image[0]].ptx) for image in command.images}
 
     # nvcc registers the kernels of the last architecture on its command line.
     host = _compile_host(ctx, unit, command, jobs, [devices.values()[-1].stub])
-    host_object, joined = _finish(ctx, unit, command, notes, host, devices.values(), fatbins, selections)
+    host_object, joined = _finish(ctx, unit, command, notes, host, devices.values(), made, selections)
     return struct(source = unit.source, devices = devices.values(), host_object = host_object, fatbin_objects = joined)
 
 def compare_with_own_cpu(ctx, recipe, unit, command, shared):

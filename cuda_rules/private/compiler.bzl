@@ -54,12 +54,14 @@ def compile_flags(cc, user_flags = []):
         ),
     )
 
-def toolkit_includes(ctx):
-    """Returns the folders of the toolkit's headers."""
-    headers = toolchain_of(ctx).headers
+def include_folders(context):
+    """Returns a cc_library's `includes`. The version of rules_cc decides which field has them."""
+    return context.system_includes.to_list() + context.includes.to_list()
 
-    # The version of rules_cc decides which of these a cc_library's `includes` end up in.
-    return headers.system_includes.to_list() + headers.includes.to_list()
+def toolkit_includes(ctx):
+    """Returns the folders of the toolkit's headers, without their empty twins among Bazel's outputs."""
+    toolchain = toolchain_of(ctx)
+    return [each for each in include_folders(toolchain.headers) if each.startswith("bazel-out/") != toolchain.nvcc.is_source]
 
 def tool_files(ctx, tool):
     """Returns the sources of one of the programs in cuda_rules/tools."""

@@ -4,7 +4,7 @@ load("@bazel_skylib//lib:paths.bzl", "paths")
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("//cuda_rules:arch/model.bzl", "arch_number", "image_defines", "image_name")
-load(":compiler.bzl", "COMPILER_ATTRS", "compiler_args", "toolkit_includes")
+load(":compiler.bzl", "COMPILER_ATTRS", "compiler_args", "include_folders", "toolkit_includes")
 load(":toolchain.bzl", "toolchain_of")
 
 _SOURCES = ["cu", "cc", "cpp", "cxx"]
@@ -85,8 +85,8 @@ def read_recipe(ctx, cc, defines, local_defines):
     public = _merged(_own_context(ctx, cc, defines), ctx.attr.deps + [ctx.attr._runtime])
     context = _merged([public], ctx.attr.implementation_deps) if ctx.attr.implementation_deps else public
 
-    # These are searched last, so that a project can bring its own CUB.
-    toolkit = toolkit_includes(ctx)
+    # The tools add the toolkit's folders where nvcc does.
+    toolkit = include_folders(toolchain_of(ctx).headers)
     system = context.system_includes.to_list() + context.external_includes.to_list()
     return struct(
         units = [_unit(ctx.label, file) for file in ctx.files.srcs if file.extension in _SOURCES],

@@ -32,7 +32,7 @@ def main() -> None:
     notes, line_tables = job.read_archive(options.notes)
     generated_folder = "/".join(Path(options.notes).parts[:2])
     reports = [
-        lines.restore(messages, line_tables[name], generated_folder)
+        lines.restore(messages, line_tables.get(name, b""), generated_folder)
         for name, path in options.log
         if (messages := Path(path).read_text())
     ]

@@ -57,7 +57,7 @@ def dry_run(
     """Returns the steps of an nvcc command.
 
     `cc_flags` reach the host compiler exactly as they are, and `toolkit` holds the folders of the
-    toolkit's headers, which are searched after all others.
+    toolkit's headers.
     """
     stand_ins = {
         f"-D__option_{index}": flag
@@ -82,11 +82,13 @@ def dry_run(
     if result.returncode:
         sys.exit(result.stdout.decode() or result.returncode)
 
+    # As in nvcc's own profile. Errors at a system header's macro, such as __global__, are hidden.
+    includes = [("-isystem" if each.endswith("/cccl") else "-I") + each for each in toolkit]
     found = []
     for program, *words in (shlex.split(line[3:]) for line in lines if line.startswith("#$ ")):
         if Path(program).name == Path(compilers.cc).name:
             words = [stand_ins.get(word, word) for word in words]
-            found.append([HOST_COMPILER, *words, *(f"-isystem{folder}" for folder in toolkit)])
+            found.append([HOST_COMPILER, *words, *includes])
         elif "=" not in program and program != "rm":  # Those set variables or tidy up.
             found.append([Path(program).name, *words])
     return found

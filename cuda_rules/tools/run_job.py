@@ -1,7 +1,8 @@
 """Runs a job that `preprocess` wrote.
 
-This action does not know the real line numbers. So it writes the compiler's messages to a log, and
-after an error in the source it leaves its results empty. `finish` then reports the error.
+This action knows neither the real line numbers nor whether another job has found the cause of its
+error. So it writes the compiler's messages to a log, and after an error in the source it leaves
+its results empty. `finish` then reports the error.
 """
 
 from __future__ import annotations
@@ -14,14 +15,15 @@ from cuda_rules.tools import job, lines, steps
 from cuda_rules.tools.job import Job
 from cuda_rules.tools.steps import Compilers
 
-# Running out of memory or disk is a "catastrophic", "fatal" or "internal" error. It must fail this
-# action, or the cache would keep it.
-_ERROR_IN_SOURCE = re.compile(r"(?m)^.*(\(1\d{7}\)|:1\d{7}(:\d+)?): error\b")
+_ERROR_IN_SOURCE = re.compile(r"(\(\d+\)|:\d+): error\b|, line \d+; (error|fatal)")
+
+# How the compilers report running out of memory or disk. That must fail this action, or the cache
+# would keep it.
 _ERROR_OF_MACHINE = re.compile(r"(?i)(catastrophic|fatal|internal( compiler)?) error\b")
 
 
 def _run(compilers: Compilers, todo: Job) -> tuple[bool, str]:
-    """Returns whether the steps succeeded, and those of their messages that `finish` must show."""
+    """Returns whether the steps succeeded, and their messages."""
     messages, status = "", 0
     for step in todo.steps:
         result = compilers.attempt(step)
@@ -29,13 +31,12 @@ def _run(compilers: Compilers, todo: Job) -> tuple[bool, str]:
         if status := result.returncode:
             break
     in_source = _ERROR_IN_SOURCE.search(messages) and not _ERROR_OF_MACHINE.search(messages)
-    if todo.renumbered and (not status or (status > 0 and in_source)):
-        text = next(iter(todo.files.values()))
-        return not status, messages and lines.quote_lines(messages, text)
-    sys.stderr.write(messages)
-    if status:
+    if status < 0 or (status and not in_source):
+        sys.stderr.write(messages)
         steps.stop(step, status)
-    return True, ""
+    if messages and todo.renumbered:
+        messages = lines.quote_lines(messages, next(iter(todo.files.values())))
+    return not status, messages
 
 
 def _without_positions(name: str, content: bytes, compilers: Compilers, todo: Job) -> bytes:
@@ -52,7 +53,7 @@ def main() -> None:
     parser.add_argument("job")
     parser.add_argument("--take", nargs="*", type=Path, default=[], help="other jobs' results")
     parser.add_argument("--give", nargs="+", required=True, help="where its results go")
-    parser.add_argument("--log", type=Path)
+    parser.add_argument("--log", type=Path, required=True)
     options = parser.parse_args()
     todo = job.read(options.job)
     taken = dict(zip(todo.takes, map(Path.read_bytes, options.take), strict=True))
@@ -65,8 +66,7 @@ def main() -> None:
         for name, path in zip(todo.gives, options.give, strict=True):
             content = compilers.file(name).read_bytes() if succeeded else b""
             Path(path).write_bytes(_without_positions(name, content, compilers, todo))
-    if options.log:
-        options.log.write_text(messages)
+    options.log.write_text(messages)
 
 
 if __name__ == "__main__":

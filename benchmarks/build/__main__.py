@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.build import meter, scenarios
+from benchmarks.build import edits, meter, scenarios
 from benchmarks.build.builder import Builder
 from benchmarks.build.with_bazel import Bazel, RulesCuda, copy_checkout
 from benchmarks.build.with_ninja import Ninja
@@ -36,16 +36,24 @@ def _prepare(scratch: Path, modules: list[str]) -> tuple[Bazel, dict[str, str]]:
     return bazel, {row["cpu"]: row["archs"] for row in matrix if row["cuda"] == "cu130"}
 
 
-def _time(builder: Builder, steps: Sequence[scenarios.Step]) -> Iterator[tuple[str, meter.Cost]]:
+def _time(
+    builder: Builder, steps: Sequence[scenarios.Step], scratch: Path
+) -> Iterator[tuple[str, meter.Cost, float]]:
+    """Yields each case with its cost, and the MiB by which the cache grew."""
+    edits.copy_kernels(scratch / "original", builder.sources)
     try:
         builder.reset(keep_cache=False)
         idle_mib = meter.anonymous_mib()
         for step in steps:
-            if step.cache and not builder.has_cache:
+            if step.fresh_clone and not builder.cache:
                 continue
-            if step.cache == "reads":
+            if step.edit:
+                step.edit(builder.sources)
+            if step.fresh_clone:
                 builder.reset(keep_cache=True)
-            yield step.case, meter.measure(partial(builder.build, step.job), idle_mib)
+            before = meter.folder_mib(builder.cache)
+            cost = meter.measure(partial(builder.build, step.job), idle_mib)
+            yield step.case, cost, meter.folder_mib(builder.cache) - before
     finally:
         builder.close()
 
@@ -53,7 +61,10 @@ def _time(builder: Builder, steps: Sequence[scenarios.Step]) -> Iterator[tuple[s
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m benchmarks.build", description=__doc__)
     parser.add_argument("--modules", nargs="+", default=[], metavar="LABEL", help="all by default")
-    parser.add_argument("--scenarios", nargs="+", choices=scenarios.NAMES, default=scenarios.NAMES)
+    parser.add_argument(
+        "--scenarios", nargs="+", choices=scenarios.NAMES, default=scenarios.DEFAULT
+    )
+    parser.add_argument("--commits", type=int, default=4, help="how many the history replays")
     parser.add_argument(
         "--peers", nargs="*", choices=_PEERS, default=_PEERS, help="ninja with sccache, and alone"
     )
@@ -69,20 +80,24 @@ def main() -> None:
         scratch = Path(folder)
         bazel, rows = _prepare(scratch, args.modules)
         sources = scratch / "sources"
+        edits.copy_kernels(sources, scratch / "original")
         builders: dict[str, Builder] = {"bazel": bazel}
         for peer in args.peers:
             builders[peer] = Ninja(sources, scratch / peer, sccache=peer == "sccache")
         if args.rules_cuda:
             builders["rules_cuda"] = RulesCuda(sources, scratch / "rules_cuda", args.rules_cuda)
-        print("| case | builder | wall s | CPU s | peak MiB | modules MiB | wall / bazel's |")
-        print("|---|---|---|---|---|---|---|", flush=True)
-        row = "| {} | {} | {:.1f} | {:.0f} | {:.0f} | {:.3f} | {:.2f} |"
+        print("| case | builder | wall s | CPU s | peak MiB | modules MiB | cache MiB | ratio |")
+        print("|---|---|---|---|---|---|---|---|", flush=True)
+        row = "| {} | {} | {:.1f} | {:.0f} | {:.0f} | {:.3f} | {:+.1f} | {:.2f} |"
         for scenario in args.scenarios:
+            steps = scenarios.steps(scenario, rows, args.commits)
             ours: dict[str, float] = {}
             for name, builder in builders.items():
-                for case, cost in _time(builder, scenarios.steps(scenario, rows)):
+                if scenario == "history" and not builder.cache:
+                    continue
+                for case, cost, growth in _time(builder, steps, scratch):
                     ratio = cost.wall_s / ours.setdefault(case, cost.wall_s)
-                    print(row.format(case, name, *cost, ratio), flush=True)
+                    print(row.format(case, name, *cost, growth, ratio), flush=True)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ class Job(NamedTuple):
 
 
 class Builder(Protocol):
-    has_cache: bool
+    sources: Path
+    cache: Path | None
 
     def reset(self, *, keep_cache: bool) -> None:
         """Becomes a fresh clone whose downloads are done."""

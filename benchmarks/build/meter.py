@@ -29,6 +29,11 @@ def anonymous_mib() -> float:
     return int(re.findall(r"AnonPages: +(\d+)", Path("/proc/meminfo").read_text())[0]) / 1024
 
 
+def folder_mib(folder: Path | None) -> float:
+    files = folder.rglob("*") if folder else []
+    return sum(each.stat().st_size for each in files if each.is_file()) / 2**20
+
+
 def _module_mib(wheel: Path) -> float:
     with ZipFile(wheel) as archive:
         modules = (each for each in archive.infolist() if each.filename.endswith(".so"))

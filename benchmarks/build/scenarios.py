@@ -2,35 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
+from benchmarks.build import edits
 from benchmarks.build.builder import Job
 
-NAMES = ("providers", "wheels", "single")
+DEFAULT = ("providers", "single", "history")
+NAMES = (*DEFAULT, "wheels")
 
 
 class Step(NamedTuple):
     case: str
     job: Job
-    cache: Literal["fills", "reads"] | None = None
-    """A step that is only there to fill the cache, or that reads it from another clone. A builder
-    without a cache leaves both out."""
+    fresh_clone: bool = False
+    """Whether only the cache is left of the steps before. A builder without one skips it."""
+    edit: Callable[[Path], None] | None = None
+    """Changes the sources first."""
 
 
-def steps(scenario: str, rows: Mapping[str, str]) -> list[Step]:
+def steps(scenario: str, rows: Mapping[str, str], commits: int) -> list[Step]:
     """Returns the steps of a scenario, given each CPU's architecture list."""
     providers = Job(rows, split=True)
     archs = rows["x86_64"]
+    if scenario == "history":
+        first, *others = edits.last_kernel_commits(commits + 1)
+        return [
+            Step(f"cold, at {first}", providers, edit=partial(edits.take_kernels_of, first)),
+            *(
+                Step(f"then {each}", providers, True, partial(edits.take_kernels_of, each))
+                for each in others
+            ),
+        ]
     return {
         "providers": [
-            Step("providers for both CPUs, cold", providers),
-            Step("the same in a fresh clone, cache warm", providers, "reads"),
+            Step("cold", providers),
+            Step("warm, no change", providers, True),
+            Step("a comment in one shared header", providers, True, edits.comment_shared_header),
+            Step("a comment in every header", providers, True, edits.comment_every_header),
+            Step("a declared header that is not included", providers, True, edits.add_idle_header),
         ],
         "wheels": [
-            Step("the x86_64 wheel, cold", Job({"x86_64": archs}), "fills"),
+            Step("the x86_64 wheel, cold", Job({"x86_64": archs})),
             Step("then that list for aarch64", Job({"aarch64": archs})),
-            Step("then no change", Job({"aarch64": archs})),
             Step("then with 12.1a added", Job({"aarch64": archs + " 12.1a"})),
         ],
         "single": [Step("one wheel for 9.0a, cold", Job({"x86_64": "9.0a"}))],

@@ -24,16 +24,15 @@ def _flags(cpu: str, archs: str) -> list[str]:
 
 
 class Bazel:
-    has_cache = True
-
     def __init__(self, sources: Path, scratch: Path) -> None:
-        self._sources = sources
+        self.sources = sources
+        self.cache: Path | None = scratch / "cache"
         self._scratch = scratch
         self._environment = dict(os.environ)
 
     def bazelw(self, *arguments: str) -> None:
         command = ["./bazelw", f"--output_base={self._scratch}/output", *arguments]
-        run(*command, cwd=self._sources, env=self._environment)
+        run(*command, cwd=self.sources, env=self._environment)
 
     def reset(self, *, keep_cache: bool) -> None:
         self.close()
@@ -44,7 +43,7 @@ class Bazel:
         self.bazelw("shutdown")
 
     def build(self, job: Job) -> list[Path]:
-        build = ["build", f"--disk_cache={self._scratch}/cache"]
+        build = ["build", f"--disk_cache={self.cache}"]
         if job.split:
             names = [f"providers_{cpu}_cu130" for cpu in job.archs]
         else:
@@ -52,7 +51,7 @@ class Bazel:
             build += _flags(cpu, archs)
             names = ["wheel"]
         self.bazelw(*build, *(f"//:{name}" for name in names))
-        wheels = [path for name in names for path in self._sources.glob(f"bazel-bin/{name}/*.whl")]
+        wheels = [path for name in names for path in self.sources.glob(f"bazel-bin/{name}/*.whl")]
         return [path for path in wheels if any(cpu in path.name for cpu in job.archs)]
 
     def close(self) -> None:
@@ -65,9 +64,9 @@ class RulesCuda(Bazel):
     def __init__(self, sources: Path, scratch: Path, bazelrc: Path) -> None:
         super().__init__(scratch / "sources", scratch)
         self._environment["FLASHINFER_BAZEL_RULES"] = "registry"
-        shutil.copytree(sources, self._sources, ignore=shutil.ignore_patterns("bazel-*"))
-        shutil.copyfile(bazelrc, self._sources / "user.bazelrc")
-        for build_file in self._sources.glob("csrc/**/BUILD.bazel"):
+        shutil.copytree(sources, self.sources, ignore=shutil.ignore_patterns("bazel-*"))
+        shutil.copyfile(bazelrc, self.sources / "user.bazelrc")
+        for build_file in self.sources.glob("csrc/**/BUILD.bazel"):
             text = build_file.read_text().replace(
                 'defs.bzl", "cuda_library"', 'defs.bzl", unused = "cuda_library"'
             )

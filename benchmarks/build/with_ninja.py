@@ -24,8 +24,8 @@ class Ninja:
     """FlashInfer's method, except that modules of one wheel share their objects."""
 
     def __init__(self, sources: Path, scratch: Path, *, sccache: bool) -> None:
-        self.has_cache = sccache
-        self._sources = sources
+        self.cache = scratch / "cache" if sccache else None
+        self.sources = sources
         self._scratch = scratch
         self._spec = spec.read(sources / "flashinfer/jit/modules.json")
         self._tools = ensure("build_peers") / "bin"
@@ -48,7 +48,7 @@ class Ninja:
     def _compile(
         self, cpu: str, flags: Sequence[str], images: Sequence[arch.Image]
     ) -> list[str | Path]:
-        common = [*flags, f"-I{self._sources}", *compilers.include_flags()]
+        common = [*flags, f"-I{self.sources}", *compilers.include_flags()]
         if not images:
             host = ["-fPIC", "-ffunction-sections", "-fdata-sections"]
             return [*self._launcher, compilers.gxx(cpu), *self._spec.cxx_flags, *host, *common]
@@ -58,7 +58,7 @@ class Ninja:
             *self._launcher,
             compilers.cuda() / "bin/nvcc",
             f"-ccbin={compilers.gxx(cpu)}",
-            "-Xcompiler=-fPIC,-fsigned-char,-ffunction-sections,-fdata-sections",
+            "-Xcompiler=-fPIC,-ffunction-sections,-fdata-sections",
             *self._spec.nvcc_flags,
             *gencodes(map(str, images)),
             *(f"-D{define}" for define in sorted(defines)),
@@ -95,16 +95,10 @@ class Ninja:
                     objects.append(
                         f"{name}/{unit.label[2:].replace(':', '/')}/{Path(source).name}.o"
                     )
-                    add(
-                        objects[-1], [], [*command, "-c", self._sources / source, "-o", objects[-1]]
-                    )
+                    add(objects[-1], [], [*command, "-c", self.sources / source, "-o", objects[-1]])
             libraries.append(f"{name}/{module.name}.so")
-            link = f"-Wl,--gc-sections,--strip-all,--version-script={self._sources / _EXPORTS}"
-            runtime: list[str | Path] = [
-                "-static-libstdc++",
-                "-static-libgcc",
-                *compilers.shared_libraries(cpu),
-            ]
+            link = f"-Wl,--gc-sections,--strip-all,--version-script={self.sources / _EXPORTS}"
+            runtime: list[str | Path] = ["-lstdc++", *compilers.shared_libraries(cpu)]
             add(
                 libraries[-1],
                 objects,

@@ -26,12 +26,14 @@ jobs:
     needs: matrix
     name: ${{ matrix.cuda }}
     runs-on: ubuntu-24.04
+    timeout-minutes: 300
     strategy:
       fail-fast: false
       matrix:
         include: ${{ fromJSON(needs.matrix.outputs.rows) }}
     steps:
       - uses: actions/checkout@v4
+      - uses: ./.github/actions/fit-runner
       - uses: ./.github/actions/remote-cache
         with:
           endpoint: ${{ vars.REMOTE_CACHE }}
@@ -45,6 +47,10 @@ jobs:
             ./bazelw build "//:wheel_$row" "//:providers_$row"
             cp --force --dereference "bazel-bin/wheel_$row"/*.whl "bazel-bin/providers_$row"/*.whl dist
           done
+      - name: Check that the kernels which share device code between CPUs may do so
+        env:
+          CUDA: ${{ matrix.cuda }}
+        run: ./bazelw build --//cuda_rules:check_cpu_independent "//:wheel_aarch64_$CUDA"
       - uses: actions/upload-artifact@v4
         with:
           name: wheels-${{ matrix.cuda }}

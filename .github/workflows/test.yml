@@ -11,9 +11,10 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
+      - uses: ./.github/actions/fit-runner
       - uses: ./.github/actions/remote-cache
         with:
           endpoint: ${{ vars.REMOTE_CACHE }}

@@ -11,11 +11,16 @@ _ARCHS = {
     "13.4": {"aarch64": _BASE + "10.3a 10.7a 11.0a 12.0f 12.1a", "x86_64": _BASE + "10.3a 10.7a 12.0f"},
 }
 
+# Pinned as well, but not released for. Each has the lists of an earlier toolkit by default.
+_UNRELEASED = {"13.2": "13.0", "13.3": "13.0", "13.5": "13.4"}
+
 def _row(toolkit, cpu, archs):
     cuda = "cu" + toolkit.replace(".", "")
     providers = ["sm" + arch_number(parse_image(entry)[0]) for entry in archs.split(" ")]
     return struct(name = cpu + "_" + cuda, archs = archs, cpu = cpu, cuda = cuda, major = toolkit.split(".")[0], providers = providers, toolkit = toolkit)
 
 MATRIX = [_row(toolkit, cpu, archs) for toolkit, row in _ARCHS.items() for cpu, archs in row.items()]
+
+TOOLCHAINS = MATRIX + [_row(toolkit, cpu, archs) for toolkit, like in _UNRELEASED.items() for cpu, archs in _ARCHS[like].items()]
 
 CPUS = sorted({row.cpu: None for row in MATRIX})

@@ -11,7 +11,7 @@ def _stock_impl(_ctx):
             header_deps = [
                 Label("//bazel:cublas_headers"),
                 Label("//bazel:curand_headers"),
-                Label("@nvrtc_%s//:headers" % any_row.major),
+                Label("//bazel:nvrtc_headers"),
                 Label("@python//:headers"),
             ],
             rows = {row.name: row.archs for row in MATRIX if row.cuda == cuda},

@@ -17,7 +17,7 @@ from stock import commands, selection
 from stock.translate import translate
 from stock.upstream import StockError, Upstream, pinned_versions
 
-_HEADER_BUNDLES = ("cublas_13_x86_64", "curand_13", "nvrtc_13")
+_HEADER_BUNDLES = ("cublas_13_x86_64", "curand_13_x86_64", "nvrtc_13_x86_64")
 
 
 def add_selection(parser: argparse.ArgumentParser, *, archs: str, modules: str) -> None:

@@ -23,7 +23,7 @@ def _cuda_flags(unit: spec.Unit) -> list[str]:
         f"--cuda-gpu-arch=sm_{target.number}",
         "--cuda-host-only",
         "-Wno-unknown-cuda-version",
-        f"-isystem{ensure('curand_13')}/nvidia/cu13/include",  # clang's CUDA wrapper needs it.
+        f"-isystem{ensure('curand_13_x86_64')}/nvidia/cu13/include",  # For clang's CUDA wrapper.
     ]
 
 

@@ -7,7 +7,7 @@ import json
 import sys
 from typing import Any
 
-from bazel.pins import conda, debian, install, pypi, store
+from bazel.pins import bundles, conda, debian, install, pypi, store
 
 
 def _lock(bundle: dict[str, Any]) -> dict[str, Any]:
@@ -30,14 +30,12 @@ def _project(pin: str) -> str:
 
 
 def _update(names: list[str]) -> None:
-    import tomllib  # Python 3.11; installing needs only 3.10.
-
-    bundles = tomllib.loads(install.LOCKS.with_name("bundles.toml").read_text())
-    if unknown := sorted(set(names) - set(bundles)):
+    wanted = bundles.read()
+    if unknown := sorted(set(names) - set(wanted)):
         raise store.FetchError(f"bundles.toml has no {', '.join(unknown)}")
-    for name in names or bundles:
+    for name in names or wanted:
         store.say(f"resolving {name}")
-        text = json.dumps(_lock(bundles[name]), indent=2, sort_keys=True) + "\n"
+        text = json.dumps(_lock(wanted[name]), indent=2, sort_keys=True) + "\n"
         (install.LOCKS / f"{name}.json").write_text(text)
 
 

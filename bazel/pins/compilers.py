@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from bazel.pins.install import ensure
+from bazel.pins.install import ensure, gcc
 from cuda_rules.arch import Toolkit
 
 TOOLKIT = Toolkit(13, 0)
@@ -15,7 +15,7 @@ def cuda() -> Path:
 
 
 def gxx(cpu: str) -> Path:
-    return ensure(f"gcc_{cpu}") / f"bin/{cpu}-conda-linux-gnu-g++"
+    return gcc(cpu, "g++")
 
 
 def include_flags() -> list[str]:

@@ -7,12 +7,13 @@ in. `libstdc++.so` becomes a linker script that names the two halves.
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from bazel.pins import stubs
 from bazel.pins.store import run
 
 _SCRIPT = "GROUP ( AS_NEEDED ( libstdc++_system.so ) libstdc++_newer.a -lgcc )\n"
@@ -28,61 +29,24 @@ namespace std {
 """
 _STREAMS_SYMBOL = "_ZSt21ios_base_library_initv"
 
-_SECTIONS = {
-    "FUNC": (".text", "function"),
-    "OBJECT": (".data", "object"),
-    "TLS": ('.section .tdata,"awT"', "tls_object"),
-}
-
 # ELF64: a section's type, offset, size and link; a symbol's name, info, other and section.
 _SECTION, _SYMBOL = struct.Struct("<4xI16xQQI20x"), struct.Struct("<IBBH16x")
 _SHT_SYMTAB, _STB_GLOBAL, _STV_HIDDEN = 2, 1, 2
-
-
-@dataclass(frozen=True, order=True)
-class _Export:
-    release: tuple[int, ...]
-    version: str
-    kind: str
-    size: int
 
 
 def _release(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.split(".")))
 
 
-def _old_exports(listing: str, newest: Mapping[str, str]) -> dict[str, _Export]:
+def _old_exports(listing: str, newest: Mapping[str, str]) -> dict[str, stubs.Symbol]:
     """Reads `readelf --dyn-syms`, keeping each symbol's latest version that `newest` allows."""
-    exports: dict[str, _Export] = {}
+    allowed = []
     for words in map(str.split, listing.splitlines()):
-        if len(words) < 8 or "@" not in words[-1] or "UND" in words:
-            continue
-        name, version = words[-1].replace("@@", "@").split("@")
-        family, _, number = version.rpartition("_")
-        if (
-            family in newest
-            and number[0].isdigit()
-            and _release(number) <= _release(newest[family])
-        ):
-            export = _Export(_release(number), version, words[3], int(words[2], 0))
-            exports[name] = max(export, exports.get(name, export))
-    return exports
-
-
-def _write_stub(gcc: Path, exports: Mapping[str, _Export], scratch: Path, stub: Path) -> None:
-    """Links a library with no code that has libstdc++'s name and these symbols."""
-    assembly = []
-    versions: dict[str, str] = {}
-    for name, export in sorted(exports.items()):
-        section, kind = _SECTIONS[export.kind]
-        size = 4 if export.kind == "FUNC" else export.size
-        assembly.append(f"{section}; .balign 16; .globl {name}; .type {name},%{kind}")
-        assembly.append(f".size {name},{size}; {name}: .zero {size}\n")
-        versions[export.version] = f"{versions.get(export.version, '')}{name};"
-    (scratch / "stub.s").write_text("\n".join(assembly))
-    (scratch / "stub.map").write_text("".join(f"{v} {{{s}}};\n" for v, s in versions.items()))
-    options = ["-shared", "-nostdlib", "-s", "-Wl,-soname=libstdc++.so.6,--version-script=stub.map"]
-    run([gcc, *options, "stub.s", "-o", stub], cwd=scratch)
+        if match := re.fullmatch(r"(\w+)@+(([A-Z]+)_([\d.]+))", words[-1] if words else ""):
+            name, version, family, number = match.groups()
+            if family in newest and _release(number) <= _release(newest[family]):
+                allowed.append((_release(number), name, version, words[3], int(words[2], 0)))
+    return {name: stubs.Symbol(tag, kind, size) for _, name, tag, kind, size in sorted(allowed)}
 
 
 def _symbols(elf: bytes) -> Iterator[tuple[int, str]]:
@@ -134,10 +98,10 @@ def split(prefix: Path, newest: Mapping[str, str]) -> None:
 
     listing = run([tool("readelf"), "--wide", "--dyn-syms", folder / "libstdc++.so.6"])
     exports = _old_exports(listing, newest)
+    stubs.write(tool("gcc"), "libstdc++.so.6", exports, folder / "libstdc++_system.so")
     elsewhere = {*exports, _STREAMS_SYMBOL}
     with TemporaryDirectory() as name:
         scratch = Path(name)
-        _write_stub(tool("gcc"), exports, scratch, folder / "libstdc++_system.so")
         (scratch / "streams.cc").write_text(_STREAMS)
         run([tool("gcc"), "-c", "-O2", "-fPIC", "-w", "streams.cc"], cwd=scratch)
         run([tool("strip"), "-gD", folder / "libstdc++.a", "-o", "whole.a"], cwd=scratch)

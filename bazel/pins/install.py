@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bazel.pins import bytecode, conda, cxx_runtime, debian, pypi, store
+from bazel.pins import bytecode, conda, cxx_runtime, debian, pypi, store, stubs
 
 LOCKS = Path(__file__).with_name("locks")
 
@@ -22,6 +22,10 @@ def ensure(name: str) -> Path:
     """Returns the folder that holds a bundle, fetching it if need be."""
     text = lock_text(name)
     return store.cached(name, [text], lambda folder: _install(name, json.loads(text), folder))
+
+
+def gcc(cpu: str, program: str) -> Path:
+    return ensure(f"gcc_{cpu}") / f"bin/{cpu}-conda-linux-gnu-{program}"
 
 
 def pip() -> list[str | Path]:
@@ -65,6 +69,8 @@ def _install(name: str, lock: dict[str, Any], folder: Path) -> None:
             script.write_text(text)
     if "system_cxx" in lock:
         cxx_runtime.split(folder, lock["system_cxx"])
+    if lock.get("driver_stub"):
+        stubs.write_driver(gcc(lock["cpu"], "gcc"), folder)
     if "standard_library" in lock:
         bytecode.zip_standard_library(folder, lock["standard_library"])
     for sources in lock.get("bytecode", []):

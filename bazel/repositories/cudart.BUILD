@@ -8,8 +8,16 @@ alias(
 )
 
 cc_import(
-    name = "cudart",
+    name = "shared",
     shared_library = ":file",
+)
+
+cc_library(
+    name = "cudart",
+    deps = [
+        ":shared",
+        "@driver_{cpu}//:search_path",
+    ],
 )
 
 cc_library(
@@ -23,5 +31,6 @@ cc_library(
         "-lpthread",
         "-lrt",
     ],
+    deps = ["@driver_{cpu}//:search_path"],
     alwayslink = True,
 )

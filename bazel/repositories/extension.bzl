@@ -1,8 +1,9 @@
 """Makes a lazily fetched repository of each pinned bundle."""
 
-load("//bazel:matrix.bzl", "CPUS", "MATRIX")
+load("//bazel:matrix.bzl", "CPUS", "TOOLCHAINS")
 load("//cuda_rules/extensions:versions.bzl", "PYTHONS", "TORCHES")
 load(":installed_torch.bzl", "installed_torch")
+load(":libraries.bzl", "LIBRARIES")
 
 def _bundle_impl(ctx):
     python = ctx.which("python3")
@@ -57,24 +58,31 @@ def _declare_binding_headers():
     for version in TORCHES:
         _declare("torch_headers_" + version.replace(".", "_"), "headers", folders = torch_folders + " pybind11/include")
     installed_torch(name = "installed_torch", folders = torch_folders, pinned = TORCHES)
-    for major in {row.major: None for row in MATRIX}:
+    for major in {row.major: None for row in TOOLCHAINS}:
         _declare("math_headers_" + major, "headers", folders = "targets/x86_64-linux/include")
     _declare("pybind11", "headers", folders = "pybind11/include")
     _declare("nanobind")
 
+def _nvidia_impl(ctx):
+    ctx.template("BUILD.bazel", Label(":nvidia.BUILD"), executable = False)
+
+# Chooses among the libraries' bundles, so that MODULE.bazel need not name each of them.
+_nvidia = repository_rule(implementation = _nvidia_impl)
+
 def _pins_impl(_ctx):
     _declare_binding_headers()
     _environment(name = "environment")
-    for cuda in {row.cuda: None for row in MATRIX}:
+    for cuda in {row.cuda: None for row in TOOLCHAINS}:
         _declare("cuda_" + cuda[2:], "cuda")
+    _nvidia(name = "nvidia")
     for cpu in CPUS:
         _declare("gcc_" + cpu, "gcc", cpu = cpu)
-    for major in {row.major: None for row in MATRIX}:
-        _declare("curand_" + major, "cuda_math")
-        _declare("nvrtc_" + major, "cuda_math")
-        for cpu in CPUS:
-            _declare("cublas_%s_%s" % (major, cpu), "cuda_math")
-            _declare("cudart_%s_%s" % (major, cpu), "cudart")
+        _declare("driver_" + cpu, "driver")
+        _declare("cudart_static_12_" + cpu, "cudart", cpu = cpu)
+        for major in {row.major: None for row in TOOLCHAINS}:
+            _declare("cudart_%s_%s" % (major, cpu), "cudart", cpu = cpu)
+            for library in LIBRARIES:
+                _declare("%s_%s_%s" % (library, major, cpu), "cuda_math")
     for name in ["audit_libraries", "cuda_binutils", "cutlass", "linters", "oldest_cxx", "python", "qemu", "tvm_ffi", "tvm_ffi_aarch64"]:
         _declare(name)
     for name in ["buildgrid", "pytest", "rattler", "wheel_checkers"]:

@@ -86,6 +86,7 @@ def _cuda_runtime_impl(ctx):
         owner = ctx.label,
         libraries = depset([library for each in inputs for library in each.libraries]),
         user_link_flags = [flag for each in inputs for flag in each.user_link_flags],
+        additional_inputs = depset([file for each in inputs for file in each.additional_inputs]),
     )]))
     return [CcInfo(compilation_context = toolchain.headers, linking_context = linking_context)]
 

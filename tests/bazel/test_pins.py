@@ -10,12 +10,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
-import tomllib
 
-from bazel.pins import conda, install, pypi
+from bazel.pins import bundles, conda, install, pypi
 from bazel.pins.store import FetchError
 
-BUNDLES = tomllib.loads(install.LOCKS.with_name("bundles.toml").read_text())
+BUNDLES = bundles.read()
 LOCKS = {path.stem: json.loads(path.read_text()) for path in install.LOCKS.iterdir()}
 REGISTRIES = {"conda", "pypi", "debian"}
 WRONG = "0" * 64

@@ -28,7 +28,15 @@ def test_builds_and_fetches_only_its_toolchain(consumer):
         re.split("[~+]", path.name)[-1]
         for path in consumer.output_base.glob("external/flashinfer_bazel*pins*")
     }
-    assert fetched == {"audit_libraries", "cuda_129", "cudart_12_x86_64", "gcc_x86_64", "python"}
+    assert fetched == {
+        "audit_libraries",
+        "cuda_129",
+        "cudart_12_x86_64",
+        "cudart_static_12_x86_64",
+        "driver_x86_64",
+        "gcc_x86_64",
+        "python",
+    }
 
 
 def from_git(folder, commit):
@@ -75,3 +83,21 @@ def test_the_adapter_says_why_it_is_unavailable(consumer):
         'load("@flashinfer_bazel//cuda_rules:rules_cuda.bzl", "cuda_library")'
     )
     assert "Debian does not package it" in consumer.bazel("build", "//adapted:all", status=1)
+
+
+def test_a_project_brings_its_own_cutlass(consumer):
+    header = consumer.workspace / "own/include/cutlass/cutlass.h"
+    header.parent.mkdir(parents=True)
+    header.write_text("#define OWN_CUTLASS 0\n")
+    (consumer.workspace / "uses").mkdir()
+    (consumer.workspace / "uses/a.cc").write_text(
+        "#include <cutlass/cutlass.h>\nint main() { return OWN_CUTLASS; }\n"
+    )
+    (consumer.workspace / "uses/BUILD.bazel").write_text(
+        'cc_test(name = "a", srcs = ["a.cc"], deps = ["@flashinfer_bazel//bazel:cutlass"])'
+    )
+    manual = (consumer.root / "docs/toolchains.md").read_text()
+    sample = re.search(r"```starlark\n([^`]*override_repo[^`]*)```", manual)[1]
+    with (consumer.workspace / "MODULE.bazel").open("a") as module:
+        module.write(sample.replace("third_party/cutlass", "own"))
+    assert "1 test passes" in consumer.bazel("test", "//uses:a")

@@ -84,7 +84,7 @@ def _claims(library: Library, expected: Expected) -> Iterator[_Problem]:
     ]
     if claimed and ({each for each, _ in pairs}, {each for _, each in pairs}) != (claimed, held):
         yield "images", f"it holds {_spell(held)}, but claims {_spell(claimed)}", ()
-    for gpu in expected.gpus:
+    for gpu in expected.gpus if held or claimed else ():  # C++ alone runs beside any GPU.
         if not library.serves(gpu):
             yield "gpu", f"it claims GPU {gpu}, but a source has no image that runs there", ()
     if expected.cpu and library.cpu != expected.cpu:

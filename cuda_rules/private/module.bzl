@@ -119,8 +119,6 @@ def _module_info(ctx, whole, per_gpu):
 
 def _cuda_module_impl(ctx):
     libraries = cuda_libraries(ctx.attr.deps)
-    if not libraries:
-        fail("it has no CUDA source; add a cuda_library with srcs to its deps, or make a library of C++ alone with cc_binary(linkshared = True)")
     listed = listed_gpus(ctx.attr._selection[CudaSelectionInfo].listed)
     every_image = _linkable_images(libraries)
     gpus = [gpu for gpu in listed if all([best_image(images, gpu) for images in every_image])]

@@ -1,6 +1,5 @@
 """What the operators do to their arguments in Python. The binding checks all else."""
 
-import numbers
 from collections.abc import Callable, Collection
 from typing import Any, ParamSpec, Protocol, cast
 
@@ -12,6 +11,7 @@ from flashinfer_gemm.gemm.call import PACKED_TILE_ROWS, Call, GlobalScale
 from flashinfer_gemm.gemm.modules import PORTABLE
 from flashinfer_gemm.jit import spec
 from flashinfer_gemm.quantization.arguments import check_tensor
+from flashinfer_gemm.quantization.global_scale import for_kernel
 from flashinfer_gemm.runtime import is_traced
 from flashinfer_gemm.utils import BackendSupportedError
 
@@ -111,16 +111,15 @@ def check_result(
 
 
 def _global_scale(name: str, scale: Any, a: Tensor, traced: bool) -> GlobalScale:
-    if isinstance(scale, Tensor):
-        if not scale.is_floating_point():
-            raise ValueError(f"{name} must have a floating-point dtype, not {scale.dtype}")
-        if scale.is_cpu and scale.numel() == 1 and not traced:
-            return scale.item()  # A copy to the GPU would wait for it.
-        return scale.detach().to(a.device, torch.float32).contiguous()
-    if isinstance(scale, bool) or not isinstance(scale, (float, int, numbers.Real, torch.SymFloat)):
-        raise ValueError(f"{name} must be a tensor or a number, not {type(scale).__name__}")
-    # An operator's argument would be compiled in, where the factor of a tensor stays a variable.
-    return a.new_ones((), dtype=torch.float32) * scale if traced else float(scale)  # type: ignore
+    # Integers in a tensor are likelier to be the bytes of block scales, passed in the wrong place.
+    if isinstance(scale, Tensor) and not scale.is_floating_point():
+        raise ValueError(f"{name} must have a floating-point dtype, not {scale.dtype}")
+    if scale is None or isinstance(scale, bool):
+        raise ValueError(f"{name} must be a number or a tensor, not {scale}")
+    tensor, number = for_kernel(name, scale, a.device)
+    if tensor is not None:
+        return tensor
+    return a.new_full((), number, dtype=torch.float32) if traced else number
 
 
 def _group_scales(scales: Any) -> Any:

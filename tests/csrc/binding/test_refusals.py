@@ -27,7 +27,7 @@ def like(tensor, offset=0, stride=None):
 def test_a_number_in_place_of_a_tensor(variant):
     case = make(variant)
     for name, _ in [*tensors_of(case), ("out", None), ("bias", None)]:
-        refuses(case, name, "1" if name in GLOBAL_SCALES else 1.0, "must be a tensor")
+        refuses(case, name, "1" if name in GLOBAL_SCALES else 1.0, "must be .*a tensor")
 
 
 @pytest.mark.parametrize("variant", MAIN_VARIANTS)
@@ -117,7 +117,7 @@ def test_a_global_scale_that_float32_cannot_hold(variant, value):
 def test_an_alpha_for_each_column():
     refuses(make("nvfp4", 256, 256), "alpha", torch.ones(1, 256), r"\[M, 1\]")
     refuses(make("nvfp4"), "alpha", torch.ones(256), "M = 24")
-    refuses(make("nvfp4"), "alpha", True, "not bool")
+    refuses(make("nvfp4"), "alpha", True, "not True")
 
 
 @pytest.mark.parametrize("variant", ["nvfp4", "mxfp4", "mxfp8"])

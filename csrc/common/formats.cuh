@@ -20,11 +20,6 @@ __device__ __forceinline__ float e4m3_to_float(uint8_t code) {
   return __half2float(__nv_cvt_fp8_to_halfraw(code, __NV_E4M3));
 }
 
-// Byte 0 decodes to zero, not to 2^-127: the quantizers give it to blocks that they flush.
-__device__ __forceinline__ float ue8m0_to_float(uint8_t code) {
-  return __uint_as_float(code == 0xFF ? 0x7FFFFFFFu : uint32_t{code} << 23);
-}
-
 // Rounds to nearest even and saturates at +-448. `low` takes the low byte.
 __device__ __forceinline__ uint16_t floats_to_e4m3x2(float low, float high) {
 #if __CUDA_ARCH__ >= 890

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <utility>
 
 #include "csrc/common/driver.h"
 
@@ -23,12 +24,13 @@ inline cudaError_t describe_device(int ordinal, Device* device) {
   static thread_local std::map<int, Device> known;
   if (!known.count(ordinal)) {
     Device d{ordinal};
-    for (const auto& [value, attribute] :
-         {std::pair{&d.sm_count, cudaDevAttrMultiProcessorCount},
-          {&d.shared_bytes_per_block, cudaDevAttrMaxSharedMemoryPerBlockOptin},
-          {&d.sm_kilohertz, cudaDevAttrClockRate},
-          {&d.memory_kilohertz, cudaDevAttrMemoryClockRate},
-          {&d.memory_bus_bits, cudaDevAttrGlobalMemoryBusWidth}}) {
+    const std::pair<int32_t*, cudaDeviceAttr> facts[] = {
+        {&d.sm_count, cudaDevAttrMultiProcessorCount},
+        {&d.shared_bytes_per_block, cudaDevAttrMaxSharedMemoryPerBlockOptin},
+        {&d.sm_kilohertz, cudaDevAttrClockRate},
+        {&d.memory_kilohertz, cudaDevAttrMemoryClockRate},
+        {&d.memory_bus_bits, cudaDevAttrGlobalMemoryBusWidth}};
+    for (const auto& [value, attribute] : facts) {
       FLASHINFER_TRY(cudaDeviceGetAttribute(value, attribute, ordinal));
     }
     known[ordinal] = d;

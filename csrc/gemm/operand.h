@@ -46,11 +46,6 @@ struct OperandTraits {
   FLASHINFER_HOST_DEVICE constexpr int k_multiple() const {
     return scale == ScaleType::kFloat || block < 16 ? 16 : block;
   }
-
-  // What the address and the strides of the values are multiples of, in bytes.
-  FLASHINFER_HOST_DEVICE constexpr int alignment() const {
-    return packing == Packing::kRows && bytes(k_multiple()) < 16 ? 8 : 16;
-  }
 };
 
 // How one operand is stored. `Operand::type` tells the two kinds of FP8 apart.

@@ -24,7 +24,7 @@ enum class WeightLayout : int32_t {
 
 // Values and scales of A ([M, K]) or B ([N, K]). K is the contiguous axis.
 struct Operand {
-  const void* data = nullptr;     // aligned as its traits say, as are both strides
+  const void* data = nullptr;     // aligned as `Problem::k` says, as are both strides
   int64_t row_stride = 0;         // bytes; 128 for kShuffledBlocked; unused for packed weights
   int64_t batch_stride = 0;       // bytes; may be 0
   Fp8Type type = Fp8Type::kE4m3;  // kFp8 and kFp8Groupwise only
@@ -32,7 +32,8 @@ struct Operand {
   // Byte scales are aligned to 16 bytes and in the 128x4 layout, or 8x4 if Problem says so.
   const void* scales = nullptr;
   // kFp8Groupwise only. 2^scale_rows_log2 rows share a scale: usually 1 row of A and 128 of B. The
-  // strides, in floats, lead to the next group of rows and to the next 128 along K.
+  // strides, in floats, lead to the next group of rows and to the next 128 along K. The last group
+  // in either direction may be cut short.
   int32_t scale_rows_log2 = 0;
   int64_t scale_row_stride = 0;
   int64_t scale_k_stride = 0;
@@ -46,7 +47,9 @@ struct Problem {
   int32_t batch = 1;  // above 1 for kFp8 with kRowMajor only
   int32_t m = 0;
   int32_t n = 0;
-  int32_t k = 0;  // elements, not bytes; a multiple of k_multiple(format)
+  // In values, and a multiple of k_multiple(format). Operands are aligned to 16 bytes, or to 8 if
+  // `has_odd_rows`.
+  int32_t k = 0;
 
   Operand a;
   Operand b;
@@ -61,6 +64,18 @@ struct Problem {
 
   // The bits of a row of the result must not depend on M or on the other rows.
   bool batch_invariant = false;
+
+  FLASHINFER_HOST_DEVICE SfLayout a_scale_layout() const {
+    return a_scales_8x4 ? SfLayout::k8x4 : SfLayout::k128x4;
+  }
+
+  // Whether a row of A or B ends in the middle of 16 bytes.
+  bool has_odd_rows() const {
+    const auto is_odd = [&](OperandTraits t) {
+      return t.packing == Packing::kRows && t.bytes(k) % 16;
+    };
+    return is_odd(tokens_of(format)) || is_odd(weights_of(format));
+  }
 };
 
 struct LaunchContext {

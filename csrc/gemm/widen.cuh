@@ -1,13 +1,15 @@
-// Widens narrow formats to pairs of 16-bit floats in registers, exactly, with their block scales
-// multiplied in. Every GEMM kernel that cannot feed a format to its tensor cores goes through here.
+// Widens narrow encodings to pairs of 16-bit floats in registers, exactly, with their block scales
+// multiplied in. Every GEMM kernel that cannot feed an encoding to its tensor cores goes through
+// here.
 //
-// The unit of work is 16 consecutive values of one row, which become 8 registers. A format may
+// The unit of work is 16 consecutive values of one row, which become 8 registers. An encoding may
 // order them as it likes: a dot product is unchanged as long as both operands agree.
 #pragma once
 
 #include <cstdint>
 
 #include "csrc/common/formats.cuh"
+#include "csrc/gemm/operand.h"
 
 namespace flashinfer::gemm {
 
@@ -71,20 +73,35 @@ __device__ __forceinline__ uint32_t e5m2_pair_to_fp16x2(uint32_t word, int pair)
 }
 
 __device__ __forceinline__ uint32_t ue8m0_to_bf16x2(uint32_t code) {
-  // 0xFF lands on infinity, which 0 * x + x turns into NaN.
-  uint32_t scale = code * 0x00800080u;
+  // Byte 0 is the subnormal 2^-127. 0xFF lands on infinity, which 0 * x + x turns into NaN.
+  uint32_t scale = max(code * 0x00800080u, 0x00400040u);
   asm("fma.rn.bf16x2 %0, %0, %1, %0;" : "+r"(scale) : "r"(0));
   return scale;
 }
 
-// A block-scaled format states its width, its block, the type it widens to, and its kGain: widened
-// values are that many times too small, and the epilogue makes up for it. The 4-bit formats pair
-// nibble i of a word with nibble i + 4.
+// What the kernels read from an encoding's traits.
+template <Encoding kEncoding>
+struct BasicWidening {
+  static constexpr int kBits = traits_of(kEncoding).bits;
+  static constexpr int kBlock = traits_of(kEncoding).block;
+  static constexpr bool kFp16 = traits_of(kEncoding).mma != MmaType::kBf16;
+  // Widened values are this many times too small, and the epilogue makes up for it.
+  static constexpr float kGain = 1.0f;
+  // Whether it has a `try_to_widen`.
+  static constexpr bool kHasShortcut = false;
+};
 
-struct Nvfp4 {
-  static constexpr int kBits = 4;
-  static constexpr int kBlock = 16;
-  static constexpr bool kFp16 = true;
+// Each encoding with byte scales specialises this, and adds `widen`. The 4-bit ones pair nibble i
+// of a word with nibble i + 4.
+template <Encoding kEncoding>
+struct Widening : BasicWidening<kEncoding> {
+  static_assert(traits_of(kEncoding).scale == ScaleType::kNone ||
+                    traits_of(kEncoding).scale == ScaleType::kFloat,
+                "an encoding with byte scales needs a Widening of its own");
+};
+
+template <>
+struct Widening<Encoding::kNvfp4> : BasicWidening<Encoding::kNvfp4> {
   // Moved into an fp16, a code is 2^14 too small. Scales carry as much of that as 448 has room for.
   static constexpr float kGain = 0x1p7f;
 
@@ -104,11 +121,10 @@ struct Nvfp4 {
   }
 };
 
-struct Mxfp4 {
-  static constexpr int kBits = 4;
-  static constexpr int kBlock = 32;
-  static constexpr bool kFp16 = false;
-  static constexpr float kGain = 1.0f;
+template <>
+struct Widening<Encoding::kMxfp4> : BasicWidening<Encoding::kMxfp4> {
+  // With this, bf16 holds every value under every scale, from 2^-128 to 6 * 2^127.
+  static constexpr float kGain = 4.0f;
 
   static __device__ __forceinline__ void widen(const uint32_t* raw, uint32_t scale_code,
                                                uint32_t (&pairs)[8]) {
@@ -118,16 +134,17 @@ struct Mxfp4 {
       // One multiplication shifts both the sign and the magnitude.
       const uint32_t bytes = raw[i / 4] >> (i & 2) * 4;
       const uint32_t tiny = i % 2 ? (bytes & 0x00F000F0) * 0x0104 : (bytes & 0x000F000F) * 0x1040;
-      pairs[i] = mul_bf16x2(mul_bf16x2(tiny & kE2m1InBf16x2, kBf16x2PowerOfTwo<126>), scale);
+      pairs[i] = mul_bf16x2(mul_bf16x2(tiny & kE2m1InBf16x2, kBf16x2PowerOfTwo<126 - 2>), scale);
     }
   }
 };
 
-struct Mxfp8 {
-  static constexpr int kBits = 8;
-  static constexpr int kBlock = 32;
-  static constexpr bool kFp16 = false;
-  static constexpr float kGain = 1.0f;
+template <>
+struct Widening<Encoding::kMxfp8> : BasicWidening<Encoding::kMxfp8> {
+  // MXFP8 spans more than bf16 does. With this the smallest value, 2^-136, is still exact, and
+  // those from 2^125 up become infinite, which overflow.cuh notices and repairs.
+  static constexpr float kGain = 0x1p-3f;
+  static constexpr bool kHasShortcut = true;
 
   static __device__ __forceinline__ void widen(const uint32_t* raw, uint32_t scale_code,
                                                uint32_t (&pairs)[8]) {
@@ -135,17 +152,17 @@ struct Mxfp8 {
     const uint32_t scale = ue8m0_to_bf16x2(has_nan(raw) ? 0xFF : scale_code);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      pairs[i] = mul_bf16x2(mul_bf16x2(tiny_pair(raw, i), kBf16x2PowerOfTwo<120>), scale);
+      pairs[i] = mul_bf16x2(mul_bf16x2(tiny_pair(raw, i), kBf16x2PowerOfTwo<120 + 3>), scale);
     }
   }
 
-  // The same with half the multiplications. Fails for NaN, and for scales above 2^7.
+  // The same with half the multiplications. Fails for NaN, and for scales above 2^4.
   static __device__ __forceinline__ bool try_to_widen(const uint32_t* raw, uint32_t scale_code,
                                                       uint32_t (&pairs)[8]) {
-    const uint32_t factor = mul_bf16x2(scale_code * 0x00800080u, kBf16x2PowerOfTwo<120>);
+    const uint32_t factor = (scale_code + 120 + 3) * 0x00800080u;
 #pragma unroll
     for (int i = 0; i < 8; ++i) pairs[i] = mul_bf16x2(tiny_pair(raw, i), factor);
-    return !has_nan(raw) & (scale_code <= 127 + 7);
+    return !has_nan(raw) & (scale_code <= 127 + 4);
   }
 
  private:
@@ -171,8 +188,8 @@ struct alignas(2 * Element::kBits) Unit {
 
 // NVFP4 after pack_weights.cu. A word holds one thread's four registers of a 16 x 16 MMA operand,
 // in K's natural order, with the bits where the fewest instructions extract them.
-struct PackedNvfp4 {
-  static constexpr bool kFp16 = false;
+template <>
+struct Widening<Encoding::kPackedNvfp4> : BasicWidening<Encoding::kPackedNvfp4> {
   // Scales carry as much of the missing 2^126 as 448 has room for.
   static constexpr float kScaleBoost = 0x1p119f;
   static constexpr float kGain = 0x1p126f / kScaleBoost;
@@ -216,6 +233,16 @@ struct PackedNvfp4 {
     }
   }
 };
+
+template <Format kFormat>
+using TokenWidening = Widening<traits_of(kFormat).tokens>;
+
+template <Format kFormat>
+using WeightWidening = Widening<traits_of(kFormat).weights>;
+
+// The sums of widened operands are this many times too small.
+template <Format kFormat>
+constexpr float kGainOfSums = TokenWidening<kFormat>::kGain * WeightWidening<kFormat>::kGain;
 
 // Interleaves the units of rows g and g + 8 into four 16 x 16 MMA operands.
 __device__ __forceinline__ void rows_to_fragments(const uint32_t (&upper)[8],

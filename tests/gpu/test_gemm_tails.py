@@ -1,5 +1,9 @@
 """Hopper's blocks hand sums to each other through the workspace, and the bits never vary."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -60,3 +64,15 @@ def test_graphs_on_concurrent_streams_give_the_bits_of_a_lone_call(variant, m, n
                     equal.append((outs == expected).all())
         torch.cuda.synchronize()
         assert torch.stack(equal).all(), tactic
+
+
+def test_graphs_that_share_a_pool_end_with_the_right_result():
+    tactics_with_tails(make(*CASES[0]))
+    ended = subprocess.run(
+        [sys.executable, "-m", "tests.gpu.overwritten_workspace"],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert ended.stdout.strip() == "right", ended.stdout + ended.stderr

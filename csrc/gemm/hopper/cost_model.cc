@@ -1,5 +1,4 @@
-// Times are in microseconds. The constants were fitted to timings on an H100, so that the plan with
-// the shortest estimate is seldom much slower than the best.
+// Times are in microseconds. cost_constants.h explains each constant.
 #include "csrc/gemm/hopper/cost_model.h"
 
 #include <algorithm>
@@ -8,31 +7,26 @@
 namespace flashinfer::gemm::hopper {
 namespace {
 
+// The share of the memory bus's rate that a long read reaches.
+constexpr float kMemoryEfficiency = 0.909818f;
+
+// A cluster stays within one group of SMs. Most of these have 16 or 18, and one may have only 8.
+// Cards of one model differ in this, and asking the driver would give them different plans and
+// bits.
+constexpr int kSmsPerGroup = 16;
+constexpr int kSmsInSmallestGroup = 8;
+
 // The time of two things that overlap, but not fully when they are close.
 float overlapped(float first, float second) {
   return std::sqrt(std::hypot(first * first, second * second));
 }
 
-// What the consumers need for 128 of K of 128 weights, besides the tensor cores' time.
-float consumer_overhead(Format format, int tokens) {
-  switch (format) {
-    case Format::kFp8:
-      return 0.076f;
-    case Format::kFp8Groupwise:
-      return transposes(format, tokens) ? 0.075f : tokens == 16 ? 0.082f : 0.11f;
-    case Format::kBf16Nvfp4:
-      return tokens == 8 ? 0.088f : tokens == 16 ? 0.1f : 0.13f;
-    case Format::kMxfp8:
-      return tokens == 16 ? 0.11f : tokens <= 128 ? 0.2f : 0.23f;
-    default:
-      return tokens == 8 ? 0.092f : tokens == 16 ? 0.12f : 0.13f;
-  }
-}
-
 class Model {
  public:
-  Model(const Problem& p, const Device& device, const Plan& plan)
-      : p_(p),
+  Model(const Problem& p, const Device& device, const Plan& plan, const CostConstants& constants)
+      : c_(constants),
+        device_(device),
+        p_(p),
         plan_(plan),
         stage_(stage_layout(p.format, plan.tokens)),
         fp8_(multiplies_fp8(p.format, plan.tokens)),
@@ -59,46 +53,76 @@ class Model {
  private:
   bool doubles_up() const { return plan_.shares_sm && waves_ > 1; }
 
-  // Past some fill, blocks that may share an SM do so while other SMs stand idle.
   bool may_crowd() const {
-    return plan_.shares_sm && waves_ == 1 && fill_ > (plan_.cluster_size() > 2 ? 0.61f : 0.76f);
+    return plan_.shares_sm && waves_ == 1 &&
+           fill_ > (plan_.cluster_size() > 2 ? c_.crowding_fill_large_clusters
+                                             : c_.crowding_fill_small_clusters);
+  }
+
+  float consumer_step() const {
+    const OperandTraits weights = weights_of(p_.format);
+    const int tokens = plan_.tokens;
+    switch (weights.scale) {
+      case ScaleType::kNone:
+        return c_.step_fp8;
+      case ScaleType::kFloat:
+        return tokens <= 16   ? c_.step_groupwise_16
+               : tokens <= 32 ? c_.step_groupwise_32
+                              : c_.step_groupwise_256;
+      case ScaleType::kE4m3:
+      case ScaleType::kUe8m0:
+        if (weights.packing == Packing::kTiles)
+          return tokens <= 8    ? c_.step_packed_8
+                 : tokens <= 16 ? c_.step_packed_16
+                                : c_.step_packed_256;
+        if (weights.bits == 8)
+          return tokens <= 16    ? c_.step_8bit_16
+                 : tokens <= 128 ? c_.step_8bit_128
+                                 : c_.step_8bit_256;
+        return tokens <= 8 ? c_.step_4bit_8 : tokens <= 16 ? c_.step_4bit_16 : c_.step_4bit_256;
+    }
+    __builtin_unreachable();
   }
 
   float multiply_step() const {
-    const float overhead = consumer_overhead(p_.format, plan_.tokens);
-    const float per_token = p_.format == Format::kFp8Groupwise ? 0.0016f : fp8_ ? 0.0014f : 0.0031f;
-    const float whole = overlapped(overhead, per_token * plan_.tokens) + 1.3f * overhead;
-    // Half the weights take a little more than half the time.
+    const float overhead = consumer_step();
+    const float per_token = is_groupwise(p_.format) ? c_.token_groupwise
+                            : fp8_                  ? c_.token_fp8
+                                                    : c_.token_widened;
+    const float whole = overlapped(overhead, per_token * plan_.tokens) + c_.exposed_step * overhead;
     return whole * stage_.k / 128 * (plan_.turns == 1 ? 1.0f : 0.5f);
   }
 
   float step_bytes() const {
     const int rows =
         transposes(p_.format, plan_.tokens) ? plan_.tokens : std::min(p_.m, plan_.tokens);
-    return plan_.weights() * stage_.weight_row_bytes + stage_.slabs * rows * 128;
+    return plan_.weights() * stage_.weight_row_bytes + stage_.chunks * rows * 128;
   }
 
   // One SM can load only so fast, and its helpers widen only so fast.
   float fill_step() const {
-    const float loading = step_bytes() * 4.1e-06f;
+    const float loading = step_bytes() * c_.sm_load_per_byte;
     if (!widens_in_block(p_.format, plan_.tokens)) return loading;
-    return std::max(loading, plan_.tokens > 8 ? 0.32f : 0.23f);
+    return std::max(loading, plan_.tokens > 8 ? c_.helpers_step_16 : c_.helpers_step_8);
   }
 
   // The ring goes round once in the time that a stage takes to load and to be multiplied.
   float step(int blocks_per_sm) const {
     const float multiply = multiply_step();
-    const float lap = 0.49f + (fp8_ ? 0.35f : 1.5f) * plan_.turns * multiply;
+    const float lap = c_.load_latency +
+                      (fp8_ ? c_.stage_held_fp8 : c_.stage_held_widened) * plan_.turns * multiply;
     return overlapped(overlapped(multiply, fill_step()), lap / (plan_.stages * blocks_per_sm));
   }
 
   int tails_per_cluster() const { return ceil_div(plan_.tails.count(), plan_.tails.clusters); }
 
-  float sending_a_tail() const { return 0.2f + 0.0095f * plan_.tokens; }
+  float sending_a_tail() const { return c_.tail_send + c_.tail_send_per_token * plan_.tokens; }
 
   float taking_tails() const {
     if (plan_.tails.tiles == 0) return 0.0f;
-    return 0.38f + plan_.tails.per_tile * (0.12f + (waves_ > 1 ? 0.0089f : 0.0092f) * plan_.tokens);
+    const float per_token =
+        waves_ > 1 ? c_.tail_receive_per_token_later : c_.tail_receive_per_token;
+    return c_.tails_receive + plan_.tails.per_tile * (c_.tail_receive + per_token * plan_.tokens);
   }
 
   // The share of a whole tile's time that the last round takes.
@@ -113,57 +137,70 @@ class Model {
 
   float in_sms() const {
     const int size = plan_.cluster_size();
-    const float crowding = !may_crowd() || size == 1 ? 0.0f : size == 2 ? 0.084f : 0.26f;
-    // The busier the SMs, the lower the clock.
-    const float throttling = 1.0f + (fp8_ ? 0.44f : 0.1f) * fill_ / rounds();
+    const float crowding = !may_crowd() || size == 1 ? 0.0f
+                           : size == 2               ? c_.crowding_loss_pairs
+                                                     : c_.crowding_loss_large_clusters;
+    const float throttling =
+        1.0f + (fp8_ ? c_.throttling_fp8 : c_.throttling_widened) * fill_ / rounds();
     return rounds() * steps_ * step_ * (1.0f + crowding) * throttling;
   }
 
   float in_memory() const {
-    const float least = memory_microseconds(p_);
+    const float least = memory_microseconds(p_, device_);
     const float idle = waves_ > 1 ? 1.0f - clusters_ / (at_once_ * rounds()) : 0.0f;
     // Blocks that wait on memory for long end far apart, which costs either crowding or a prefetch.
-    const float drift = may_crowd() ? std::max(least - 13.0f, 0.0f) : 0.0f;
-    // Few blocks are spread unevenly over the GPU's ports to memory.
+    const float drift = may_crowd() ? std::max(least - c_.drift_from, 0.0f) : 0.0f;
     const float busy = fill_ + float(plan_.tails.clusters) / at_once_;
-    const float few = std::max(0.88f - busy, 0.0f) * (plan_.shares_sm ? 0.05f : 0.25f);
+    const float few = std::max(c_.even_fill - busy, 0.0f) *
+                      (plan_.shares_sm ? c_.uneven_loss_shared_sm : c_.uneven_loss_own_sm);
     // Of blocks that follow each other, smaller ones keep memory busy until nearer the end.
     const bool small = fp8_ && plan_.turns > 1 && plan_.tokens <= 32;
-    const float finer = small && doubles_up() && waves_ > 3 ? 0.035f : 0.0f;
-    return std::max(least - 5.5f, 0.0f) * few + least * (1.0f - finer + 0.12f * idle) +
-           0.13f * drift;
+    const float finer = small && doubles_up() && waves_ > 3 ? c_.small_blocks_gain : 0.0f;
+    return std::max(least - c_.uneven_from, 0.0f) * few +
+           least * (1.0f - finer + c_.idle_round_loss * idle) + c_.drift_loss * drift;
   }
 
-  // Neighbours' requests for the same lines are merged, but less so if they differ in K.
   float in_l2() const {
-    const float per_byte = plan_.split > 1 ? 3.9e-08f : plan_.tails.tiles > 0 ? 7.7e-08f : 3.7e-08f;
+    const float per_byte = plan_.split > 1         ? c_.l2_per_byte_split
+                           : plan_.tails.tiles > 0 ? c_.l2_per_byte_tails
+                                                   : c_.l2_per_byte;
     return clusters_ * plan_.cluster_size() * steps_ * step_bytes() * per_byte;
   }
 
   // A transposed tile's tokens come from memory, so it matters more how many blocks load them.
   float token_traffic() const {
     const bool transposed = transposes(p_.format, plan_.tokens);
-    if (plan_.pair > 1) return 1.0f - (transposed ? 0.1f : p_.m > 1024 ? 0.034f : 0.0f);
-    return 1.0f + (transposed && plan_.turns > 1 && tiling_.weights > 1 ? 0.19f : 0.0f);
+    if (plan_.pair > 1)
+      return 1.0f - (transposed                   ? c_.pair_gain_transposed
+                     : p_.m > kMostTokensReadOnce ? c_.pair_gain
+                                                  : 0.0f);
+    return 1.0f + (transposed && plan_.turns > 1 && tiling_.weights > 1
+                       ? c_.half_tile_loss_transposed
+                       : 0.0f);
   }
 
   // If blocks run two to an SM and some SMs get an odd one, that has nothing to overlap with.
   float odd_round() const {
-    return doubles_up() && waves_ % 2 ? (fp8_ ? 0.58f : 0.73f) * steps_ * step(1) : 0.0f;
+    return doubles_up() && waves_ % 2
+               ? (fp8_ ? c_.odd_round_fp8 : c_.odd_round_widened) * steps_ * step(1)
+               : 0.0f;
   }
 
   float start() const {
-    float time = 1.1f + 1.2f * multiply_step();
+    float time = c_.start + c_.start_steps * multiply_step();
     // The next kernel cannot set itself up early if this one leaves it no room. If this one leaves
     // it half of the SMs, it has those to itself.
     if (!plan_.shares_sm) {
       const bool leaves_half = 2 * (clusters_ + plan_.tails.clusters) <= at_once_;
-      time += leaves_half ? -0.096f : plan_.split > 1 ? 0.65f : 0.5f;
+      time += leaves_half       ? -c_.start_gain_half_gpu
+              : plan_.split > 1 ? c_.start_own_sm_split
+                                : c_.start_own_sm;
     }
-    if (doubles_up()) time += 0.52f;
-    if (plan_.pair > 1) time += 0.58f;
+    if (doubles_up()) time += c_.start_doubled_up;
+    if (plan_.pair > 1) time += c_.start_pair;
     if (widens_first(p_.format, plan_.tokens)) {
-      time += 1.3f + 2.7f * p_.m * p_.k / kMemoryBytesPerMicrosecond;
+      time += c_.widening_start +
+              c_.widening_bytes_per_value * p_.m * p_.k / memory_bytes_per_microsecond(device_);
     }
     return time;
   }
@@ -171,15 +208,19 @@ class Model {
   float epilogues() const {
     const float others = plan_.split - 1;
     const float per_token =
-        (plan_.stores_by_tma() ? 0.007f : 0.0092f) + 0.0095f * others / plan_.split;
-    float each = plan_.tokens * per_token + 0.058f * others;
-    if (plan_.split > 1 && widens_in_block(p_.format, plan_.tokens)) each += 0.21f;
-    if (is_narrow(plan_.tokens) && tiling_.tokens > 1) each += plan_.shares_sm ? 0.2f : 0.12f;
+        (plan_.stores_by_tma() ? c_.store_per_token_tma : c_.store_per_token_reduced) +
+        c_.send_per_token * others / plan_.split;
+    float each = plan_.tokens * per_token + c_.send_per_block * others;
+    if (plan_.split > 1 && widens_in_block(p_.format, plan_.tokens)) each += c_.reduce_with_helpers;
+    if (is_narrow(plan_.tokens) && tiling_.tokens > 1)
+      each += plan_.shares_sm ? c_.store_narrow_shared_sm : c_.store_narrow_own_sm;
     // Nothing hides the start of a block that follows another on its SM.
     const bool restarts = !plan_.shares_sm && !is_persistent(p_.format, plan_);
-    return waves_ * each + (restarts ? (waves_ - 1) * 0.67f : 0.0f);
+    return waves_ * each + (restarts ? (waves_ - 1) * c_.restart : 0.0f);
   }
 
+  const CostConstants& c_;
+  const Device& device_;
   const Problem& p_;
   const Plan& plan_;
   StageLayout stage_;
@@ -193,24 +234,33 @@ class Model {
 
 }  // namespace
 
-// A cluster stays within one group of SMs. Most of these have 16 or 18, and one may have only 8.
+float memory_bytes_per_microsecond(const Device& device) {
+  // Each cycle moves two bits on each line of the bus.
+  return kMemoryEfficiency * (device.memory_kilohertz / 1e3 * device.memory_bus_bits * 2 / 8);
+}
+
 int clusters_at_once(const Device& device, const Plan& plan) {
   const int size = plan.cluster_size();
   if (size <= 2) return std::max(device.sm_count / size, 1);
-  return std::max((device.sm_count - 8) / 16 * (16 / size), 0) + 8 / size;
+  return std::max((device.sm_count - kSmsInSmallestGroup) / kSmsPerGroup * (kSmsPerGroup / size),
+                  0) +
+         kSmsInSmallestGroup / size;
 }
 
-float memory_microseconds(const Problem& p) {
-  const float bytes = float(p.batch) * p.n * p.k * (is_fp4(p.format) ? 0.5625f : 1.0f);
-  return bytes / kMemoryBytesPerMicrosecond;
+float memory_microseconds(const Problem& p, const Device& device) {
+  // Scales count where they matter, as a byte for 16 values of 4 bits.
+  const int bits = weights_of(p.format).bits;
+  const float bytes_per_value = bits / 8.0f + (bits == 4 ? 1 / 16.0f : 0.0f);
+  return float(p.batch) * p.n * p.k * bytes_per_value / memory_bytes_per_microsecond(device);
 }
 
 int balanced_tail_steps(const Problem& p, const Device& device, const Plan& plan) {
-  return Model(p, device, plan).balanced_tail_steps();
+  return Model(p, device, plan, kCostConstants).balanced_tail_steps();
 }
 
-float estimate_microseconds(const Problem& p, const Device& device, const Plan& plan) {
-  return Model(p, device, plan).total();
+float estimate_microseconds(const Problem& p, const Device& device, const Plan& plan,
+                            const CostConstants& constants) {
+  return Model(p, device, plan, constants).total();
 }
 
 }  // namespace flashinfer::gemm::hopper

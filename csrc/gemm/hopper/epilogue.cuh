@@ -3,31 +3,89 @@
 
 #include <cstdint>
 
-#include "csrc/gemm/hopper/share.cuh"
-#include "csrc/gemm/output.cuh"
+#include "csrc/gemm/hopper/position.cuh"
+#include "csrc/gemm/overflow.cuh"
 
 namespace flashinfer::gemm::hopper {
+
+// Applies `terms_of(token)` to a warp's sums. Each lane fetches the terms of one token in 32, which
+// takes a third of the code that fetching its own would.
+template <int kTokens, bool kWithBias, class TermsOf>
+__device__ __forceinline__ void apply_by_token(const Problem& p, TileIndex first,
+                                               float (&sums)[kTokens / 2], TermsOf terms_of) {
+  Terms held;
+#pragma unroll
+  for (int i = 0; i < kTokens / 4; ++i) {
+    if (i % 8 == 0) held = terms_of(min(first.m + 4 * i + int(threadIdx.x % 32), p.m - 1));
+    const int holder = i % 8 / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
+    const float scale = __shfl_sync(~0u, held.scale, holder);
+    const float bias = kWithBias ? __shfl_sync(~0u, held.bias, holder) : -0.0f;
+    float* pair = sums + i / 2 * 4 + i % 2;
+    pair[0] = fmaf(pair[0], scale, bias);
+    pair[2] = fmaf(pair[2], scale, bias);
+  }
+}
+
+// Likewise for `terms_of(weight)`, of which a thread has only two.
+template <int kTokens, class TermsOf>
+__device__ __forceinline__ void apply_by_weight(const Problem& p, int upper_weight,
+                                                float (&sums)[kTokens / 2], TermsOf terms_of) {
+  const Terms terms[2] = {terms_of(min(upper_weight, p.n - 1)),
+                          terms_of(min(upper_weight + 8, p.n - 1))};
+#pragma unroll
+  for (int i = 0; i < kTokens / 2; ++i)
+    sums[i] = fmaf(sums[i], terms[i / 2 % 2].scale, terms[i / 2 % 2].bias);
+}
 
 // Applies what differs from one sum to the next, if anything does. The first part of K takes the
 // bias.
 template <Format kFormat, int kTokens>
-__device__ __forceinline__ void apply_row_alpha_and_bias(const Problem& p, TileIndex first,
-                                                         Seat seat, bool first_part,
-                                                         float (&sums)[kTokens / 2]) {
-  if (takes_alpha_per_row(kFormat) && rarely(p.epilogue.row_scales)) {
-#pragma unroll
-    for (int i = 0; i < kTokens / 4; ++i) {
-      const float alpha = row_alpha(p, first.m + i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2);
-      sums[i / 2 * 4 + i % 2] *= alpha;
-      sums[i / 2 * 4 + i % 2 + 2] *= alpha;
+__device__ __forceinline__ void apply_row_and_column_terms(const Problem& p, TileIndex first,
+                                                           WarpPosition warp, bool first_part,
+                                                           float (&sums)[kTokens / 2]) {
+  constexpr bool kTransposed = transposes(kFormat, kTokens);
+  const Epilogue& e = p.epilogue;
+  if constexpr (takes_row_scales(kFormat)) {
+    static_assert(!kTransposed, "a transposed tile's rows are its weights");
+    if (rarely(e.row_scales)) {
+      apply_by_token<kTokens, false>(p, first, sums,
+                                     [&](int row) { return Terms{e.row_scales[row]}; });
     }
   }
-  if (takes_bias(kFormat) && rarely(p.epilogue.bias && first_part)) {
-    const int upper = first.n + seat.upper_weight();
-    const float biases[2] = {column_bias(p, upper), column_bias(p, upper + 8)};
-#pragma unroll
-    for (int i = 0; i < kTokens / 2; ++i) sums[i] += biases[i / 2 % 2];
+  if (!rarely(e.bias || e.column_scales)) return;
+  const auto of_column = [&](int column) {
+    const Terms terms = column_terms(e, column);
+    return Terms{terms.scale, first_part ? terms.bias : 0.0f};
+  };
+  if constexpr (kTransposed) {
+    apply_by_token<kTokens, true>(p, first, sums, of_column);
+  } else {
+    apply_by_weight<kTokens>(p, first.n + warp.upper_weight(), sums, of_column);
   }
+}
+
+// Repairs a warp's results in the buffer below, if any of its sums for real tokens is not finite.
+template <Format kFormat, int kCount>
+__device__ __forceinline__ void repair_in_buffer(const Problem& p, TileIndex first,
+                                                 WarpPosition warp, const float* sums,
+                                                 uint32_t buffer) {
+  const int lane = threadIdx.x % 32, tokens = p.m - first.m, mine = tokens - lane % 4 * 2;
+  // One instruction looks at two sums. Should their product overflow, that only costs time.
+  float probes[2] = {};
+#pragma unroll
+  for (int i = 0; i < kCount / 4; ++i) {
+    const float* pair = sums + i / 2 * 4 + i % 2;
+    if (i / 2 * 8 + i % 2 < mine) probes[i % 2] = fmaf(pair[0], pair[2], probes[i % 2]);
+  }
+  if (!rarely(__any_sync(~0u, !isfinite(probes[0] + probes[1])))) return;
+  __syncwarp();
+  const int weight = 16 * warp.slice + lane % 16;
+#pragma unroll 1
+  for (int token = lane / 16; token < min(tokens, kCount) && first.n + weight < p.n; token += 2) {
+    repair<kFormat>(p, first.m + token, first.n + weight,
+                    shared_at<uint16_t>(buffer + swizzled<128>(token, weight % 64 * 2)));
+  }
+  __syncwarp();
 }
 
 // Stores the complete sums of up to kCount tokens from `first` on, through a buffer that TMA
@@ -36,17 +94,17 @@ __device__ __forceinline__ void apply_row_alpha_and_bias(const Problem& p, TileI
 // eight weights if i is odd, and the later eight tokens from i = 2.
 template <Format kFormat, int kTokens, int kCount>
 __device__ __forceinline__ void store_through_buffer(const Params& params, TileIndex first,
-                                                     Seat seat, const float* sums,
+                                                     WarpPosition warp, const float* sums,
                                                      uint32_t buffer) {
   constexpr bool kTransposed = transposes(kFormat, kTokens);
   constexpr int kWidth = transposed_box_width(kTokens), kBoxBytes = 64 * kWidth * 2;
-  const int warpgroup = seat.slice / 4, warp = seat.slice % 4, lane = threadIdx.x % 32;
+  const int warpgroup = warp.slice / 4, quarter = warp.slice % 4, lane = threadIdx.x % 32;
   const bool leader = threadIdx.x % 128 == 0;
   const int barrier_id = 1 + warpgroup, first_weight = first.n + 64 * warpgroup;
   buffer += warpgroup * min(params.plan.tokens, kCount) * 128;
-  const uint32_t mine = kTransposed
-                            ? swizzled<2 * kWidth>(warp * 16 + lane % 16, lane & 16)
-                            : swizzled<128>(lane / 16 * 8 + lane % 8, warp * 32 + (lane & 8) * 2);
+  const uint32_t mine =
+      kTransposed ? swizzled<2 * kWidth>(quarter * 16 + lane % 16, lane & 16)
+                  : swizzled<128>(lane / 16 * 8 + lane % 8, quarter * 32 + (lane & 8) * 2);
   uint32_t matrices[kCount / 4];
   round_pairs<kCount / 4>(params.problem, sums, matrices);
   if (leader) wait_for_tma_stores();
@@ -58,6 +116,8 @@ __device__ __forceinline__ void store_through_buffer(const Params& params, TileI
         kTransposed ? token / kWidth * kBoxBytes + (mine ^ token % kWidth * 2) : mine + token * 128;
     store_matrices<!kTransposed>(buffer + offset, matrices + token / 4);
   }
+  if constexpr (may_overflow(kFormat))
+    repair_in_buffer<kFormat, kCount>(params.problem, first, warp, sums, buffer);
   publish_to_async();
   sync_threads(barrier_id, 128);
   if (leader && kTransposed) {
@@ -71,13 +131,14 @@ __device__ __forceinline__ void store_through_buffer(const Params& params, TileI
 }
 
 template <Format kFormat, int kTokens>
-__device__ __forceinline__ void store_by_tma(const Params& params, TileIndex first, Seat seat,
-                                             const float (&sums)[kTokens / 2], uint32_t buffer) {
+__device__ __forceinline__ void store_by_tma(const Params& params, TileIndex first,
+                                             WarpPosition warp, const float (&sums)[kTokens / 2],
+                                             uint32_t buffer) {
   constexpr int kBuffered = buffered_tokens(kFormat, kTokens);
 #pragma unroll
   for (int done = 0; done < kTokens; done += kBuffered) {
     store_through_buffer<kFormat, kTokens, kBuffered>(
-        params, {first.batch, first.m + done, first.n}, seat, sums + done / 2, buffer);
+        params, {first.batch, first.m + done, first.n}, warp, sums + done / 2, buffer);
   }
 }
 

@@ -26,10 +26,13 @@ __device__ __forceinline__ void with_width(const Plan& plan, Function function) 
 
 template <Format kFormat, int kTokens>
 class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
+  static_assert(traits_of(kFormat).tokens == traits_of(kFormat).weights,
+                "both operands must be scaled alike");
+
  public:
-  __device__ Fp8Multiplier(const Params& params, Seat seat)
-      : scales_(params, seat),
-        weights_(params.stage.weights_offset + seat.slice / 4 * 64 * 128),
+  __device__ Fp8Multiplier(const Params& params, WarpPosition warp)
+      : scales_(params, warp),
+        weights_(params.stage.weights_offset + warp.slice / 4 * 64 * 128),
         e5m2_weights_(params.problem.b.type == Fp8Type::kE5m2),
         e5m2_tokens_(params.problem.a.type == Fp8Type::kE5m2) {}
 
@@ -43,7 +46,7 @@ class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
 
   template <class Loop>
   __device__ __forceinline__ void multiply(const Plan& plan, Steps steps, Reader& reader,
-                                           const SharedAlpha& alpha, float (&sums)[kTokens / 2],
+                                           const TensorScale& scale, float (&sums)[kTokens / 2],
                                            Loop loop) {
 #pragma unroll
     for (float& sum : sums) sum = 0.0f;
@@ -68,12 +71,12 @@ class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
           plan, [&](auto width) { run(width, std::false_type(), std::false_type()); });
     }
 #pragma unroll
-    for (float& sum : sums) sum *= alpha.times(1.0f);
+    for (float& sum : sums) sum *= scale.times(1.0f);
   }
 
  private:
-  using Scales = GroupScales<kTokens>;
-  static constexpr bool kGroupwise = kFormat == Format::kFp8Groupwise;
+  using Scales = GroupScales<kFormat, kTokens>;
+  static constexpr bool kGroupwise = is_groupwise(kFormat);
   // One warpgroup's additions have to fit in the time of the other's wgmma. So a warp waits for its
   // next stage while its own wgmma runs. Where memory is the limit that would hold up a stage, and
   // it only looks.
@@ -87,13 +90,13 @@ class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
     // The registers do not hold two sets of sums for more than 192 tokens, so those take two waves.
     constexpr int kWave = kWidth > 192 ? kWidth / 2 : kWidth;
     float part[kWave / 2];
-    claim<kWave / 2>(part);
+    leave_undefined<kWave / 2>(part);
 #pragma unroll
     for (int first = 0; first < kWidth; first += kWave) {
       const bool last = first + kWave == kWidth;
       const uint64_t a = tile_descriptor(stage + weights_),
                      b = tile_descriptor(stage) + descriptor_offset(first * 128);
-      pin<kWave / 2>(part);
+      fence_registers<kWave / 2>(part);
       wgmma_begin();
       Wgmma<kWave>::template fp8<kA, kB, false>(part, a, b);
 #pragma unroll
@@ -110,7 +113,7 @@ class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
       }
       if (kWaitsEarly && last && goes_on) reader.wait();
       wgmma_wait<0>();
-      pin<kWave / 2>(part);
+      fence_registers<kWave / 2>(part);
       if (last) reader.release();
 
 #pragma unroll

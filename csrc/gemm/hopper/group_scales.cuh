@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <numeric>
 
-#include "csrc/gemm/hopper/share.cuh"
+#include "csrc/gemm/hopper/position.cuh"
 
 namespace flashinfer::gemm::hopper {
 
@@ -22,14 +22,14 @@ __device__ __forceinline__ const float* group_scale(const Operand& operand, uint
 // One side of a tile has a scale per row, and a thread has sums for kRows of those. The other side
 // lies in kGroups groups of 128. Lanes that need the same scales each load them for another step,
 // well ahead and with any strides, and then pass the products round.
-template <int kTokens>
+template <Format kFormat, int kTokens>
 class GroupScales {
  public:
-  static constexpr bool kTransposed = transposes(Format::kFp8Groupwise, kTokens);
+  static constexpr bool kTransposed = transposes(kFormat, kTokens);
   static constexpr int kRows = kTransposed ? 2 : kTokens / 4;
   static constexpr int kGroups = kTransposed && 128 % kTokens ? 2 : 1;
 
-  __device__ GroupScales(const Params& params, Seat seat) : params_(params), seat_(seat) {}
+  __device__ GroupScales(const Params& params, WarpPosition warp) : params_(params), warp_(warp) {}
 
   __device__ __forceinline__ void move_to(TileIndex first) {
     const Problem& p = params_.problem;
@@ -39,7 +39,7 @@ class GroupScales {
     for (int i = 0; i < kGroups; ++i) groups_[i] = kTransposed ? of_token(128 * i) : of_weight(0);
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
-      rows_[i] = kTransposed ? of_weight(seat_.upper_weight() + 8 * i)
+      rows_[i] = kTransposed ? of_weight(warp_.upper_weight() + 8 * i)
                              : of_token(i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2);
       asm volatile("" : "+r"(rows_[i]));
     }
@@ -50,7 +50,7 @@ class GroupScales {
   __device__ __forceinline__ void load(int step) {
     const Problem& p = params_.problem;
     const int lane = threadIdx.x % 32;
-    step = min(step + (kTransposed ? lane % 4 : lane / 4) * params_.plan.turns, (p.k >> 7) - 1);
+    step = min(step + (kTransposed ? lane % 4 : lane / 4) * params_.plan.turns, (p.k - 1) >> 7);
     const Operand& by_group = kTransposed ? p.a : p.b;
     const Operand& by_row = kTransposed ? p.b : p.a;
 #pragma unroll
@@ -103,7 +103,7 @@ class GroupScales {
   }
 
   const Params& params_;
-  Seat seat_;
+  WarpPosition warp_;
   int first_token_;
   uint32_t groups_[kGroups], rows_[kRows];  // the indices of their first scales
   uint32_t holder_;                         // of the current step's products

@@ -7,20 +7,20 @@
 #include "csrc/common/pdl.cuh"
 #include "csrc/gemm/hopper/mxfp8_multiplier.cuh"
 #include "csrc/gemm/hopper/ring.cuh"
-#include "csrc/gemm/operands.cuh"
 #include "csrc/gemm/widen.cuh"
 
 namespace flashinfer::gemm::hopper {
 
 // The scales of MXFP8 tokens, as floats. A lane has one token and one block of each step, and loads
 // a few steps ahead.
+template <Format kFormat>
 __device__ __forceinline__ void bring_token_scales(const Params& params, const Job& job, Ring ring,
                                                    int helper) {
-  constexpr StageLayout kStage = stage_layout(Format::kMxfp8, 16);
+  constexpr StageLayout kStage = stage_layout(kFormat, 16);
   constexpr int kInFlight = 4;
   const Problem& p = params.problem;
   const int token = 8 * helper + threadIdx.x % 32 / 4, block = threadIdx.x % 4, blocks = p.k / 32;
-  const SfLayout layout = a_scale_layout(p);
+  const SfLayout layout = p.a_scale_layout();
   const int64_t scales_per_step = scale_index(layout, 0, 4, blocks);
   const uint32_t slot = kStage.floats_offset + 64 * block + 4 * token_scale_slot(token);
 
@@ -41,7 +41,7 @@ __device__ __forceinline__ void bring_token_scales(const Params& params, const J
   for (int step = job.first_step; step < job.end_step; step += kInFlight) {
     float current[kInFlight];
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i) current[i] = ue8m0_to_float(next[i]);
+    for (int i = 0; i < kInFlight; ++i) current[i] = ue8m0_to_factor(next[i]);
     load(step + kInFlight);
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
@@ -54,25 +54,27 @@ __device__ __forceinline__ void bring_token_scales(const Params& params, const J
   }
 }
 
-// Four-bit tokens, widened. The warps take turns at batches. A batch is 16 rows of slabs, two for
-// each quad: one slab of 16 tokens, two of 8, or four of 4. Rows past M keep whatever they held or
+// Four-bit tokens, widened. The warps take turns at batches. A batch is 16 rows of chunks, two for
+// each quad: one chunk of 16 tokens, two of 8, or four of 4. Rows past M keep whatever they held or
 // become zero; their sums are never stored.
 template <int kTokens, class Element>
 __device__ __forceinline__ void bring_tokens(const Params& params, const Job& job, Ring ring,
                                              int helper) {
+  static_assert(Element::kBits == 4 && Element::kBlock <= 32,
+                "a unit is 8 bytes, and a chunk has 2 or 4 scales");
   constexpr int kInFlight = 2;
   const Problem& p = params.problem;
   const uint32_t lane = threadIdx.x % 32, blocks = p.k / Element::kBlock;
   const int log2_batches = kTokens == 16 ? 2 : params.log2_batches & 1;
   const int log2_rows = 2 + log2_batches;
-  const uint32_t row_mask = (1 << log2_rows) - 1, slabs_per_batch = 4 >> log2_batches;
-  const SfLayout layout = a_scale_layout(p);
+  const uint32_t row_mask = (1 << log2_rows) - 1, chunks_per_batch = 4 >> log2_batches;
+  const SfLayout layout = p.a_scale_layout();
   const uint32_t scales_per_4_blocks = scale_index(layout, 0, 4, blocks);
 
   // A quad's second row lies this far from its first.
-  const uint32_t tokens_on = 8 & row_mask, slabs_on = 8 >> log2_rows;
+  const uint32_t tokens_on = 8 & row_mask, chunks_on = 8 >> log2_rows;
   const uint32_t scales_on = scale_index(layout, tokens_on, 0, blocks);
-  const uint32_t bytes_on = slabs_on * (kTokens * 128) + tokens_on * 128;
+  const uint32_t bytes_on = chunks_on * (kTokens * 128) + tokens_on * 128;
   // Where this lane points stmatrix, for the first rows of a stage's first batch.
   const uint32_t to =
       (lane % 8 >> log2_rows) * (kTokens * 128) + swizzled<128>(lane % 8 & row_mask, lane / 8 * 16);
@@ -92,13 +94,14 @@ __device__ __forceinline__ void bring_tokens(const Params& params, const Job& jo
     Raw raw = {};
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      const uint32_t slab = index * slabs_per_batch + i * slabs_on;
-      // With blocks of 32, two slabs share four scales.
-      const uint32_t scale = Element::kBlock == 16 ? slab * scales_per_4_blocks
-                                                   : slab / 2 * scales_per_4_blocks + slab % 2 * 2;
-      if (token + i * tokens_on < p.m && int(4 * slab) < units_left) {
+      const uint32_t chunk = index * chunks_per_batch + i * chunks_on;
+      // With blocks of 32, two chunks share four scales.
+      const uint32_t scale = Element::kBlock == 16
+                                 ? chunk * scales_per_4_blocks
+                                 : chunk / 2 * scales_per_4_blocks + chunk % 2 * 2;
+      if (token + i * tokens_on < p.m && int(4 * chunk) < units_left) {
         raw.units[i] = reinterpret_cast<const Unit<Element>*>(
-            values + i * tokens_on * p.a.row_stride)[4 * slab];
+            values + i * tokens_on * p.a.row_stride)[4 * chunk];
         raw.scales[i] = scales[scale + i * scales_on];
       }
     }
@@ -117,13 +120,13 @@ __device__ __forceinline__ void bring_tokens(const Params& params, const Job& jo
       ring.advance((batch >> log2_batches) - step);
       step = batch >> log2_batches;
       ring.wait_until_empty();
-      const uint32_t slabs = ring.stage() + batch * slabs_per_batch % 4 * (kTokens * 128);
+      const uint32_t chunks = ring.stage() + batch * chunks_per_batch % 4 * (kTokens * 128);
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         uint32_t pairs[8];
         Element::widen(current.units[i].words, current.scales[i], pairs);
-        store_matrices<false>(slabs + i * bytes_on + to, pairs);
-        store_matrices<false>(slabs + i * bytes_on + (to ^ 64), pairs + 4);
+        store_matrices<false>(chunks + i * bytes_on + to, pairs);
+        store_matrices<false>(chunks + i * bytes_on + (to ^ 64), pairs + 4);
       }
       if (kTokens > 8) publish_to_async();
       ring.full().arrive();

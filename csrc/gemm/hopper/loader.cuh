@@ -15,7 +15,8 @@ template <Format kFormat, int kTokens>
 __device__ __forceinline__ void prefetch_descriptors(const Params& params) {
   constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
   prefetch_descriptor(params.weights);
-  if (is_fp4(kFormat) || kStage.atoms > 0) prefetch_descriptor(params.weight_scales);
+  if (kStage.packed_scale_row_bytes > 0 || kStage.scale_tiles > 0)
+    prefetch_descriptor(params.weight_scales);
   if (!widens_in_block(kFormat, kTokens)) prefetch_descriptor(params.tokens);
   if (params.plan.stores_by_tma()) prefetch_descriptor(params.out);
 }
@@ -28,22 +29,22 @@ __device__ __forceinline__ void for_weight_boxes(const Params& params, TileIndex
   constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
   const Problem& p = params.problem;
   const StageLayout& stage = params.stage;
-  if constexpr (kFormat == Format::kBf16Nvfp4) {
-    const int tile = step * kStage.slabs, row = first.n / kPackedTileRows;
+  if constexpr (weights_of(kFormat).packing == Packing::kTiles) {
+    const int tile = step * kStage.chunks, row = first.n / kPackedTileRows;
     copy(stage.weights_offset, params.weights, Box<2>{{tile * (kPackedTileValueBytes / 8), row}});
     copy(stage.packed_scales_offset(params.plan.weights()), params.weight_scales,
          Box<2>{{tile * (kPackedTileScaleBytes / 8), row}});
   } else {
-    const bool blocked = kFormat == Format::kFp8 && p.b_layout == WeightLayout::kShuffledBlocked;
-    const bool plain = kFormat == Format::kFp8Groupwise || p.b_layout == WeightLayout::kRowMajor;
-    const int batch = kFormat == Format::kFp8 && p.b.batch_stride ? first.batch : 0;
+    const bool blocked = is_unscaled(kFormat) && p.b_layout == WeightLayout::kShuffledBlocked;
+    const bool plain = is_groupwise(kFormat) || p.b_layout == WeightLayout::kRowMajor;
+    const int batch = is_unscaled(kFormat) && p.b.batch_stride ? first.batch : 0;
     copy(stage.weights_offset, params.weights,
          Box<5>{{blocked ? 0 : step * kStage.weight_row_bytes, plain ? first.n : 0, 0,
                  plain ? 0 : first.n >> 5, blocked ? step : batch}});
-    if constexpr (kStage.atoms > 0) {
-      const int atom = step * kStage.k / (kFormat == Format::kNvfp4 ? 64 : 128);
-      copy(stage.atoms_offset, params.weight_scales,
-           Box<2>{{atom * (kScaleAtomBytes / 8), first.n / 128}});
+    if constexpr (kStage.scale_tiles > 0) {
+      const int scale_tile = step * kStage.k / (4 * weights_of(kFormat).block);
+      copy(stage.scale_tiles_offset, params.weight_scales,
+           Box<2>{{scale_tile * (kScaleTileBytes / 8), first.n / 128}});
     }
   }
 }
@@ -52,12 +53,12 @@ __device__ __forceinline__ void for_weight_boxes(const Params& params, TileIndex
 // be writing B, but a prefetch is only a hint. Requests go out no faster than memory serves them,
 // since a queue of them would hold up both kernels' loads.
 template <Format kFormat, int kTokens>
-__device__ __forceinline__ void prefetch_b(const Params& params, const Share& share, const Job& job,
-                                           Barrier loads_begun) {
+__device__ __forceinline__ void prefetch_b(const Params& params, const BlockPosition& block,
+                                           const Job& job, Barrier loads_begun) {
   constexpr bool kTransposed = transposes(kFormat, kTokens);
   const Problem& p = params.problem;
   const TileIndex first = job.first;
-  if constexpr (kFormat == Format::kFp8Groupwise) {
+  if constexpr (is_groupwise(kFormat)) {
 #pragma unroll 1
     for (int step = job.first_step + threadIdx.x % 32; step < job.end_step; step += 32) {
       if constexpr (kTransposed) {
@@ -80,7 +81,7 @@ __device__ __forceinline__ void prefetch_b(const Params& params, const Share& sh
     }
     if constexpr (kTransposed) {
       tma_prefetch(params.tokens,
-                   Box<3>{{step * 128, first.m + share.side * params.token_rows, 0}});
+                   Box<3>{{step * 128, first.m + block.side * params.token_rows, 0}});
     } else {
       for_weight_boxes<kFormat, kTokens>(
           params, first, step,
@@ -98,30 +99,30 @@ __device__ __forceinline__ int trigger_step(const Params& params, const Job& job
 }
 
 template <Format kFormat, int kTokens>
-__device__ __forceinline__ void load_tokens(const Params& params, const Share& share,
+__device__ __forceinline__ void load_tokens(const Params& params, const BlockPosition& block,
                                             TileIndex first, int step, Ring ring, uint64_t policy) {
-  constexpr int kSlabs = stage_layout(kFormat, kTokens).slabs;
-  const int batch = kFormat == Format::kFp8 && params.problem.a.batch_stride ? first.batch : 0;
-  const auto for_slabs = [&](int skipped, auto load) {
+  constexpr int kChunks = stage_layout(kFormat, kTokens).chunks;
+  const int batch = is_unscaled(kFormat) && params.problem.a.batch_stride ? first.batch : 0;
+  const auto for_chunks = [&](int skipped, auto load) {
 #pragma unroll
-    for (int slab = 0; slab < kSlabs; ++slab) {
-      load(ring.stage() + slab * kTokens * 128 + skipped * 128,
-           Box<3>{{(step * kSlabs + slab) * 128, first.m + skipped, batch}});
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
+      load(ring.stage() + chunk * kTokens * 128 + skipped * 128,
+           Box<3>{{(step * kChunks + chunk) * 128, first.m + skipped, batch}});
     }
   };
   if (kTokens >= kMinPairTokens && params.plan.pair > 1) {
-    for_slabs(share.side * params.token_rows, [&](uint32_t to, Box<3> box) {
-      tma_multicast(to, params.tokens, box, ring.full(), policy, 3 << (share.rank - share.side));
+    for_chunks(block.side * params.token_rows, [&](uint32_t to, Box<3> box) {
+      tma_multicast(to, params.tokens, box, ring.full(), policy, 3 << (block.rank - block.side));
     });
   } else {
-    for_slabs(
+    for_chunks(
         0, [&](uint32_t to, Box<3> box) { tma_load(to, params.tokens, box, ring.full(), policy); });
   }
 }
 
 template <Format kFormat, int kTokens>
-__device__ __forceinline__ void load_stages(const Params& params, const Share& share, Job job,
-                                            Ring ring, Barrier loads_begun) {
+__device__ __forceinline__ void load_stages(const Params& params, const BlockPosition& block,
+                                            Job job, Ring ring, Barrier loads_begun) {
   constexpr bool kTransposed = transposes(kFormat, kTokens);
   const Plan& plan = params.plan;
   const uint64_t weights_policy = l2_policy(plan.read_once && !kTransposed);
@@ -141,14 +142,14 @@ __device__ __forceinline__ void load_stages(const Params& params, const Share& s
             tma_load(ring.stage() + offset, map, box, ring.full(), weights_policy);
           });
       if constexpr (!widens_in_block(kFormat, kTokens)) {
-        load_tokens<kFormat, kTokens>(params, share, job.first, step, ring, tokens_policy);
+        load_tokens<kFormat, kTokens>(params, block, job.first, step, ring, tokens_policy);
       }
       if (!has_waited) loads_begun.arrive();
       has_waited = true;
       if (step == trigger) pdl_trigger();
     }
     if (!takes_many_jobs(kFormat, kTokens) || job.is_last()) break;
-    job = share.next_job(params, job);
+    job = params.schedule.next_job(job, block);
   }
   // The block has to outlive the last arrivals from the other of its pair.
   if (kTokens >= kMinPairTokens && plan.pair > 1) {

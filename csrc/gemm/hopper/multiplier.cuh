@@ -1,14 +1,14 @@
 // What the mainloop asks of a format.
 #pragma once
 
+#include "csrc/gemm/epilogue.cuh"
 #include "csrc/gemm/hopper/ring.cuh"
-#include "csrc/gemm/output.cuh"
 
 namespace flashinfer::gemm::hopper {
 
-// Where a weight's four scales lie in an atom. TMA puts shuffled values back in order, but not
+// Where a weight's four scales lie in a scale tile. TMA puts shuffled values back in order, but not
 // these.
-__device__ __forceinline__ uint32_t place_in_atom(const Problem& p, uint32_t weight) {
+__device__ __forceinline__ uint32_t place_in_scale_tile(const Problem& p, uint32_t weight) {
   const uint32_t row = p.b_layout == WeightLayout::kShuffled ? shuffled_row(weight) : weight;
   return scale_index(SfLayout::k128x4, row % 128, 0, 4);
 }
@@ -19,13 +19,14 @@ struct Steps {
   int end;
 };
 
-// A multiplier is built from (params, seat). It derives from this, replaces what it needs to, and
+// A multiplier is built from (params, warp). It derives from this, replaces what it needs to, and
 // adds
 //
-//   void multiply(plan, steps, reader, alpha, sums, loop)
+//   void multiply(plan, steps, reader, scale, sums, loop)
 //
-// which sets `sums` to alpha times a job's products. It decides all that must not be decided in
-// each step, and then calls `loop(function)` once, to have `function(step)` called for each.
+// which sets `sums` to the tensor's scale times a job's products. It decides all that must not be
+// decided in each step, and then calls `loop(function)` once, to have `function(step)` called for
+// each.
 template <Format kFormatValue, int kCapacity>
 struct BasicMultiplier {
   static constexpr Format kFormat = kFormatValue;

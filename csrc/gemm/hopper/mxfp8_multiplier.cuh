@@ -4,7 +4,6 @@
 
 #include <cstdint>
 
-#include "csrc/common/formats.cuh"
 #include "csrc/gemm/hopper/multiplier.cuh"
 #include "csrc/gemm/hopper/wgmma.cuh"
 
@@ -20,39 +19,50 @@ __device__ __forceinline__ float token_scale(const float4& scales, int i) {
   return i < 4 ? (i % 2 ? scales.y : scales.x) : (i % 2 ? scales.w : scales.z);
 }
 
-class Mxfp8Multiplier : public BasicMultiplier<Format::kMxfp8, 16> {
+// Byte 0 is the subnormal 2^-127. NaN becomes infinity, and overflow.cuh restores it.
+__device__ __forceinline__ float ue8m0_to_factor(uint8_t code) {
+  return __uint_as_float(max(uint32_t{code} << 23, 0x00400000u));
+}
+
+template <Format kFormat>
+class Mxfp8Multiplier : public BasicMultiplier<kFormat, 16> {
+  static_assert(traits_of(kFormat).tokens == Encoding::kMxfp8 &&
+                    traits_of(kFormat).weights == Encoding::kMxfp8,
+                "both operands must be MXFP8");
+
  public:
-  __device__ Mxfp8Multiplier(const Params& params, Seat seat)
+  __device__ Mxfp8Multiplier(const Params& params, WarpPosition warp)
       : p_(params.problem),
-        upper_weight_(seat.upper_weight()),
-        weights_(kStage.weights_offset + seat.slice / 4 * 64 * 128),
+        upper_weight_(warp.upper_weight()),
+        weights_(kStage.weights_offset + warp.slice / 4 * 64 * 128),
         blocks_(p_.k / 32) {}
 
   __device__ __forceinline__ void move_to(TileIndex first) {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      scales_[i] = kStage.atoms_offset + place_in_atom(p_, first.n + upper_weight_ + 8 * i);
+      scales_[i] =
+          kStage.scale_tiles_offset + place_in_scale_tile(p_, first.n + upper_weight_ + 8 * i);
     }
   }
 
   template <class Loop>
   __device__ __forceinline__ void multiply(const Plan&, Steps, Reader& reader,
-                                           const SharedAlpha& alpha, float (&sums)[8], Loop loop) {
+                                           const TensorScale& scale, float (&sums)[8], Loop loop) {
     float own[8] = {};
     loop([&](int step) { accumulate(reader, step, own); });
 #pragma unroll
-    for (int i = 0; i < 8; ++i) sums[i] = own[i] * alpha.times(1.0f);
+    for (int i = 0; i < 8; ++i) sums[i] = own[i] * scale.times(1.0f);
   }
 
  private:
-  static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
+  static constexpr StageLayout kStage = stage_layout(kFormat, 16);
 
   __device__ __forceinline__ void accumulate(Reader& reader, int step, float (&sums)[8]) {
     const uint32_t stage = reader.acquire();
     const uint64_t a = tile_descriptor(stage + weights_), b = tile_descriptor(stage);
     float parts[4][8];
 #pragma unroll
-    for (float* part : parts) claim<8>(part);
+    for (float* part : parts) leave_undefined<8>(part);
     wgmma_begin();
 #pragma unroll
     for (int block = 0; block < 4; ++block) {
@@ -76,10 +86,10 @@ class Mxfp8Multiplier : public BasicMultiplier<Format::kMxfp8, 16> {
 
 #pragma unroll
     for (int block = 0; block < 4; ++block) {
-      pin<8>(parts[block]);
+      fence_registers<8>(parts[block]);
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        const float of_weight = ue8m0_to_float(of_weights[i / 2 % 2] >> 8 * block);
+        const float of_weight = ue8m0_to_factor(of_weights[i / 2 % 2] >> 8 * block);
         sums[i] = fmaf(parts[block][i] * token_scale(of_tokens[block], i), of_weight, sums[i]);
       }
     }

@@ -4,7 +4,6 @@
 #include <cuda.h>
 
 #include "csrc/gemm/hopper/plan.h"
-#include "csrc/gemm/tile_order.h"
 
 namespace flashinfer::gemm::hopper {
 
@@ -16,22 +15,10 @@ struct Params {
   Problem problem;  // with A and B, and M and N, exchanged if the tile is transposed
   Plan plan;
 
-  TileOrder order;
-  // TMA is slow to fill in rows that do not exist. Where scales allow it, a tile that would stick
-  // out starts here instead, and repeats part of its neighbour's work.
-  int last_m;
-  int last_n;
-  int steps_per_part;  // of K, and one more in the first `longer_parts`
-  int longer_parts;
-
-  // Jobs are numbered: whole tiles, then tails, then the heads that are left of those tiles.
-  uint32_t first_tail;
-  uint32_t first_head;
-  uint32_t jobs;
-  Divisor tiles_with_tails;
-  uint64_t* seals;
-  uint64_t seal;
-  float4* tail_squares;
+  Schedule schedule;
+  uint64_t* tail_flags;
+  uint64_t launch_id;  // what a flag holds once its sums are in place
+  float4* tail_subtiles;
 
   StageLayout stage;
   int stage_bytes;
@@ -40,8 +27,8 @@ struct Params {
   int log2_batches;    // in which the helpers widen the tokens of a stage
   int fill_arrivals;   // at a stage's barrier before it is full
   int drain_arrivals;  // and before it is empty
-  Divisor squares_per_block;
-  int inbox_offset;
+  Divisor subtiles_per_block;
+  int partials_offset;
   int barriers_offset;
 };
 
@@ -64,10 +51,8 @@ FLASHINFER_HOST_DEVICE constexpr bool releases_by_lane(Format format, int tokens
          (widens_in_block(format, tokens) && tokens == 8);
 }
 
-// The parts of `run` that are CUDA.
-cudaError_t launch_widen_tokens(const Problem&, const LaunchContext&);
-cudaError_t launch_fp8(const Params&, const LaunchContext&);
-cudaError_t launch_mx(const Params&, const LaunchContext&);
-cudaError_t launch_nvfp4(const Params&, const LaunchContext&);
+// The part of `run` that is CUDA. One of the .cu files instantiates it for each format.
+template <Format kFormat>
+cudaError_t launch_gemm(const Params&, const LaunchContext&);
 
 }  // namespace flashinfer::gemm::hopper

@@ -3,6 +3,7 @@
 
 #include "csrc/gemm/hopper/stage.h"
 #include "csrc/gemm/problem.h"
+#include "csrc/gemm/scheduler.h"
 
 namespace flashinfer::gemm::hopper {
 
@@ -12,8 +13,11 @@ constexpr int kMaxCluster = 8;
 constexpr int kMaxTailsPerTile = 4;
 constexpr int kMaxTailsPerCluster = 8;
 
+// Up to this M, all tiles that want the same part of B run at the same time.
+constexpr int kMostTokensReadOnce = 1024;
+
 // What the kernels of each width have code for.
-constexpr int kMaxExchangeTokens = 128;
+constexpr int kMaxReductionTokens = 128;
 constexpr int kMinTmaStoreTokens = 48;
 constexpr int kMinPairTokens = 96;
 
@@ -22,17 +26,6 @@ constexpr int kMinPairTokens = 96;
 constexpr int kConsumerWarps = 8;
 constexpr int kHelperWarps = 3;
 constexpr int kThreads = 32 * (kConsumerWarps + 1 + kHelperWarps);
-
-// The last round of tiles seldom has work for every SM. Its tiles then give up the last steps of K,
-// their tails, to the spare clusters, which hand the sums back through global memory.
-struct Tails {
-  int tiles = 0;
-  int per_tile = 0;
-  int clusters = 0;  // that share them out
-  int steps = 0;     // in each
-
-  FLASHINFER_HOST_DEVICE constexpr int count() const { return tiles * per_tile; }
-};
 
 struct Plan {
   int tokens;  // the tile's width
@@ -49,21 +42,22 @@ struct Plan {
   int pace = 0;            // cycles from one of those to the next
   int lead = 0;            // steps before a block's last load at which the next kernel may start
   bool read_once = false;  // B's lines are to leave L2 first
-  // This leaves room for more stages, but all blocks must be done with theirs before any can send.
-  bool inbox_overlays_stages = false;
+  // The partial sums of reduction.cuh take the place of the stages. This leaves room for more
+  // stages, but all blocks must be done with theirs before any can send.
+  bool partials_overlay_stages = false;
 
   FLASHINFER_HOST_DEVICE constexpr int weights() const { return kTileWeights >> (turns - 1); }
   FLASHINFER_HOST_DEVICE constexpr int parts() const { return turns * split; }  // of K
   FLASHINFER_HOST_DEVICE constexpr int cluster_size() const { return pair * split; }
-  FLASHINFER_HOST_DEVICE constexpr bool syncs_cluster_to_exchange() const {
-    return inbox_overlays_stages && split > 1;
+  FLASHINFER_HOST_DEVICE constexpr bool syncs_cluster_to_reduce() const {
+    return partials_overlay_stages && split > 1;
   }
-  // Other tiles go through an exchange of their sums.
+  // Other tiles go through reduction.cuh.
   FLASHINFER_HOST_DEVICE constexpr bool stores_by_tma() const {
     return tokens >= kMinTmaStoreTokens && parts() == 1;
   }
   // Threads keep sums for 16 tokens at a time.
-  FLASHINFER_HOST_DEVICE constexpr int sixteens() const { return (tokens + 15) >> 4; }
+  FLASHINFER_HOST_DEVICE constexpr int subtiles_across() const { return (tokens + 15) >> 4; }
 };
 
 // Whether a cluster goes on from one whole tile to the next.
@@ -77,7 +71,9 @@ constexpr int kAtOnce = -1;
 // The tokens that a store by TMA takes at a time. Taking half of them makes the consumers wait, but
 // the largest MXFP8 tile needs the room for a fourth stage.
 FLASHINFER_HOST_DEVICE constexpr int buffered_tokens(Format format, int tokens) {
-  return format == Format::kMxfp8 && tokens == kMaxTokens ? tokens / 2 : tokens;
+  return weights_of(format).bits == 8 && !multiplies_fp8(format, tokens) && tokens == kMaxTokens
+             ? tokens / 2
+             : tokens;
 }
 
 // A transposed tile is stored in boxes of whole lines, if those divide it.
@@ -85,30 +81,35 @@ FLASHINFER_HOST_DEVICE constexpr int transposed_box_width(int tokens) {
   return tokens % 64 ? 32 : 64;
 }
 
-// Sums travel in squares: one part of the sums of 16 weights and 16 tokens.
-constexpr int kSquareBytes = 16 * 16 * 4;
+// Sums travel in subtiles: one part of the sums of 16 weights and 16 tokens.
+constexpr int kSubtileBytes = 16 * 16 * 4;
 
-FLASHINFER_HOST_DEVICE constexpr int squares_per_tile(const Plan& plan) {
-  return plan.weights() / 16 * plan.sixteens();
+FLASHINFER_HOST_DEVICE constexpr int subtiles_per_tile(const Plan& plan) {
+  return plan.weights() / 16 * plan.subtiles_across();
 }
 
-constexpr int squares_per_block(const Plan& plan) {
-  return ceil_div(squares_per_tile(plan), plan.split);
+constexpr int subtiles_per_block(const Plan& plan) {
+  return ceil_div(subtiles_per_tile(plan), plan.split);
 }
 
-constexpr int inbox_bytes(const Plan& plan) {
-  return squares_per_block(plan) * plan.parts() * kSquareBytes;
+constexpr int partials_bytes(const Plan& plan) {
+  return subtiles_per_block(plan) * plan.parts() * kSubtileBytes;
 }
 
 // Shared memory holds the stages, then a buffer for the epilogue, then the barriers.
 constexpr int epilogue_bytes(Format format, const Plan& plan) {
   if (plan.stores_by_tma()) return buffered_tokens(format, plan.tokens) * kTileWeights * 2;
-  return plan.inbox_overlays_stages ? 0 : inbox_bytes(plan);
+  return plan.partials_overlay_stages ? 0 : partials_bytes(plan);
 }
 
 // These follow the two barriers of each stage.
 enum NamedBarrier { kLoadsBegun, kSumsArrived, kNamedBarriers };
 constexpr int kBarrierBytes = (2 * kMaxStages + kNamedBarriers) * 8;
+
+constexpr int barriers_offset(Format format, const Plan& plan) {
+  return plan.stages * stage_layout(format, plan.tokens).bytes(plan.weights()) +
+         epilogue_bytes(format, plan);
+}
 
 // How many clusters it takes to cover the tokens, the weights and the batches.
 struct Tiling {
@@ -130,20 +131,23 @@ FLASHINFER_HOST_DEVICE constexpr int64_t widened_row_length(int k) {
   return round_up(int64_t{k}, 64);
 }
 
-// The workspace holds the widened tokens. Then, for each warp of each tail, it has a seal, and
-// after all those its squares.
+// The workspace holds the widened tokens. Then, for each warp of each tail, it has a flag, and
+// after all those its subtiles.
 struct WorkspaceLayout {
-  size_t seals_offset;
-  size_t squares_offset;
+  size_t flags_offset;
+  size_t subtiles_offset;
   size_t bytes;
 };
 
 inline WorkspaceLayout workspace_layout(const Problem& p, const Plan& plan) {
   const size_t tokens = widens_first(p.format, plan.tokens) ? 2 * widened_row_length(p.k) * p.m : 0;
   const size_t warps = plan.tails.count() * plan.cluster_size() * kConsumerWarps;
-  const size_t squares = tokens + round_up(warps * sizeof(uint64_t), 128);
-  return {tokens, squares, squares + warps * plan.sixteens() * kSquareBytes};
+  const size_t subtiles = tokens + round_up(warps * sizeof(uint64_t), 128);
+  return {tokens, subtiles, subtiles + warps * plan.subtiles_across() * kSubtileBytes};
 }
+
+// For a transposed tile, M and N are exchanged in this.
+Schedule schedule_of(const Problem&, const Plan&);
 
 cudaError_t run(const Problem&, const Device&, const Plan&, const LaunchContext&);
 

@@ -1,14 +1,18 @@
 #include "csrc/gemm/hopper/planner.h"
 
 #include <algorithm>
-
-#include "csrc/gemm/hopper/cost_model.h"
+#include <utility>
 
 namespace flashinfer::gemm::hopper {
 namespace {
 
 constexpr int kMinStages = 3;
-constexpr float kCyclesPerMicrosecond = 1800;
+// What each block costs its SM beyond the shared memory that it asks for.
+constexpr int kReservedSharedBytes = 1024;
+// The tokens in a band of `TileOrder`.
+constexpr int kBandTokens = 2048;
+// The share of its highest clock that a busy card keeps.
+constexpr float kSustainedClock = 1 / 1.1f;
 
 bool can_take_width(const Problem& p, int tokens) {
   if (!is_width(p.format, tokens) || (tokens == 8 && p.m > 8)) return false;
@@ -27,10 +31,10 @@ bool can_run(const Problem& p, const Plan& plan) {
   return plan.cluster_size() <= kMaxCluster && blocks <= INT32_MAX &&
          plan.split <= ceil_div(p.k, stage_layout(p.format, plan.tokens).k) &&
          (plan.pair == 1 || plan.tokens >= kMinPairTokens) &&
-         (plan.parts() == 1 || (plan.tokens <= kMaxExchangeTokens && !p.batch_invariant));
+         (plan.parts() == 1 || (plan.tokens <= kMaxReductionTokens && !p.batch_invariant));
 }
 
-// Leaves out the kinds of plan that were never the fastest, and that the cost model does not know.
+// Leaves out the kinds of plan that are never the fastest, and that the cost model does not know.
 bool is_promising(const Problem& p, const Device& device, const Plan& plan) {
   const int64_t blocks = tiling(p, plan).count() * plan.cluster_size();
   const bool one_wave = blocks <= device.sm_count;
@@ -48,27 +52,26 @@ bool is_promising(const Problem& p, const Device& device, const Plan& plan) {
   return plan.shares_sm || one_wave || is_persistent(p.format, plan);
 }
 
-// Returns false if the shared memory does not hold enough stages, or not the inbox.
-bool share_out_memory(const Problem& p, const Device& device, Plan& plan) {
+// Returns false if the shared memory does not hold enough stages, or not the partial sums.
+bool fit_shared_memory(const Problem& p, const Device& device, Plan& plan) {
   const int stage_bytes = stage_layout(p.format, plan.tokens).bytes(plan.weights());
-  // Each block costs its SM 1 KB more than it asks for.
   const int limit = device.shared_bytes_per_block;
   const auto count_stages = [&] {
-    const int room = (plan.shares_sm ? (limit - 1024) / 2 : limit) - kBarrierBytes -
+    const int room = (plan.shares_sm ? (limit - kReservedSharedBytes) / 2 : limit) - kBarrierBytes -
                      epilogue_bytes(p.format, plan);
     return std::min(room / stage_bytes, kMaxStages) / plan.turns * plan.turns;
   };
   // An overlay costs next to nothing within a block, but in a cluster it takes another barrier.
   const bool overlay_pays =
       plan.split == 1 ? plan.tokens > 16 : plan.tokens >= 64 && count_stages() < 4 * plan.turns;
-  plan.inbox_overlays_stages = !plan.stores_by_tma() && overlay_pays;
+  plan.partials_overlay_stages = !plan.stores_by_tma() && overlay_pays;
   plan.stages = count_stages();
   // A helper may leave out all but every third step, and must not get a lap ahead of a warpgroup.
   const int least = widens_in_block(p.format, plan.tokens) && plan.tokens == 8
                         ? kHelperWarps * plan.turns
                         : kMinStages;
   return plan.stages >= least &&
-         (!plan.inbox_overlays_stages || inbox_bytes(plan) <= plan.stages * stage_bytes);
+         (!plan.partials_overlay_stages || partials_bytes(plan) <= plan.stages * stage_bytes);
 }
 
 // Returns false if the last round leaves too few clusters spare, or K is too short.
@@ -92,7 +95,7 @@ void for_each_plan(const Problem& p, const Device& device, int tokens, int turns
       for (const bool shares_sm : {true, false}) {
         Plan plan{tokens, turns, split, pair, shares_sm};
         if (!can_run(p, plan) || !is_promising(p, device, plan) ||
-            !share_out_memory(p, device, plan))
+            !fit_shared_memory(p, device, plan))
           continue;
         visit(plan);
         for (int per_tile = 1; per_tile <= kMaxTailsPerTile; ++per_tile) {
@@ -105,60 +108,77 @@ void for_each_plan(const Problem& p, const Device& device, int tokens, int turns
 
 // How a kernel overlaps with the next, in bytes of B for each block.
 struct Overlap {
-  int lead;      // that are still to be loaded when the next kernel may start, or kAtOnce
-  int prefetch;  // at most, before the first load
-  float share;   // of memory's bandwidth that the prefetch takes
+  int lead;         // that are still to be loaded when the next kernel may start, or kAtOnce
+  int prefetch;     // at most, before the first load
+  float bandwidth;  // the share of memory's that the prefetch takes
 };
+
+// These and the limits in `overlap_of` leave the estimates alone, so the fitter does not set them.
+constexpr Overlap kWhenSmsAreFull{0, 32 << 10, 1.0f};
+constexpr Overlap kWhenBlocksDrift{kAtOnce, 0, 1.0f};
+constexpr Overlap kWithManyReaders{32 << 10, 0, 1.0f};
+constexpr Overlap kForShortKernels{64 << 10, 128 << 10, 1.0f};
+constexpr Overlap kForWideTiles{32 << 10, 128 << 10, 1.0f};
+constexpr Overlap kForNarrowTiles{48 << 10, 192 << 10, 0.8f};
+constexpr Overlap kForFewBlocks{64 << 10, 192 << 10, 0.8f};
+constexpr Overlap kForFewSlowBlocks{96 << 10, 256 << 10, 0.6f};
 
 // Blocks that wait on memory end apart, and the more so the longer they wait. The next kernel has
 // to start before the first of them ends, or its blocks double up on the empty SMs, and so on down
 // the stream. The earlier it starts, the slower it must prefetch, to get no further ahead.
 Overlap overlap_of(const Problem& p, const Device& device, const Plan& plan, int64_t readers_of_b) {
+  // The microseconds that it takes to read B, and the blocks for each SM.
+  constexpr float kShort = 4, kDriftsIfCrowded = 8, kSlow = 10, kDrifts = 25;
+  constexpr float kHalfFull = 0.5f, kCrowded = 0.7f, kNearlyFull = 0.76f;
+  const float time = memory_microseconds(p, device);
   const float fill = float(plan.clusters) * plan.cluster_size() / device.sm_count;
-  const float time = memory_microseconds(p);
-  // A prefetch would hold up these helpers' loads, of which few are in flight.
+  const bool memory_bound = weights_of(p.format).bits >= 8;
+  // A longer prefetch would hold up these helpers' loads, of which few are in flight.
   const bool few_in_flight = widens_in_block(p.format, plan.tokens) && plan.tokens > 8;
-  if (plan.shares_sm && fill > 1.0f) return {0, few_in_flight ? 16 << 10 : 32 << 10, 1.0f};
-  const bool drifts =
-      time > 25.0f || (time > 8.0f && fill > 0.7f && plan.cluster_size() == 1 && !is_fp4(p.format));
-  if (plan.shares_sm && fill > 0.5f && drifts) return {kAtOnce, 0, 1.0f};
-  if (few_in_flight) return {48 << 10, 16 << 10, 1.0f};
+  const auto cautious = [](Overlap overlap) { return Overlap{overlap.lead, 16 << 10, 1.0f}; };
+
+  if (plan.shares_sm && fill > 1)
+    return few_in_flight ? cautious(kWhenSmsAreFull) : kWhenSmsAreFull;
+  const bool drifts = time > kDrifts || (time > kDriftsIfCrowded && fill > kCrowded &&
+                                         plan.cluster_size() == 1 && memory_bound);
+  if (plan.shares_sm && fill > kHalfFull && drifts) return kWhenBlocksDrift;
+  if (few_in_flight) return cautious(kForNarrowTiles);
   // Blocks that wait for the same lines stay in step, so that their later requests are merged too.
   // With many readers, that is worth more than an early start.
-  if (!plan.shares_sm && readers_of_b > 2) return {32 << 10, 0, 1.0f};
+  if (!plan.shares_sm && readers_of_b > 2) return kWithManyReaders;
   // It takes the next kernel 2 microseconds to get to its prefetch, which is most of a short one.
-  if (time < 4.0f) return {64 << 10, 128 << 10, 1.0f};
-  if (!is_narrow(plan.tokens)) return {32 << 10, 128 << 10, 1.0f};
+  if (time < kShort) return kForShortKernels;
+  if (!is_narrow(plan.tokens)) return kForWideTiles;
   // Where memory is the only limit, fewer blocks end further apart.
-  if (is_fp4(p.format) || plan.tokens > 32 || fill > 0.76f) return {48 << 10, 192 << 10, 0.8f};
-  return time < 10.0f ? Overlap{64 << 10, 192 << 10, 0.8f} : Overlap{96 << 10, 256 << 10, 0.6f};
+  if (!memory_bound || plan.tokens > 32 || fill > kNearlyFull) return kForNarrowTiles;
+  return time < kSlow ? kForFewBlocks : kForFewSlowBlocks;
 }
 
 // Decides how many blocks there are, and how they share L2 and time with other kernels.
-void schedule(const Problem& p, const Device& device, Plan& plan) {
+void plan_grid(const Problem& p, const Device& device, Plan& plan) {
   const Tiling tiles = tiling(p, plan);
   const int64_t most = is_persistent(p.format, plan) ? clusters_at_once(device, plan) : INT32_MAX;
   plan.clusters = std::min(tiles.count() + plan.tails.clusters, most);
-  // Up to here, all tiles that want the same part of B run at the same time.
-  plan.read_once = p.m <= 1024;
+  plan.read_once = p.m <= kMostTokensReadOnce;
 
   const StageLayout stage = stage_layout(p.format, plan.tokens);
   const bool transposed = transposes(p.format, plan.tokens);
   const int b_bytes_per_step =
-      transposed ? stage.slab_bytes / plan.pair : plan.weights() * stage.weight_row_bytes;
+      transposed ? stage.chunk_bytes / plan.pair : plan.weights() * stage.weight_row_bytes;
   const int64_t readers_of_b = transposed ? tiles.weights : tiles.tokens;
   const Overlap overlap = overlap_of(p, device, plan, readers_of_b);
   const int blocks = std::min(plan.clusters * plan.cluster_size(), device.sm_count);
   plan.lead = overlap.lead == kAtOnce ? kAtOnce : overlap.lead / b_bytes_per_step;
   plan.prefetch = overlap.prefetch / b_bytes_per_step;
   plan.pace = float(b_bytes_per_step) * blocks / readers_of_b /
-              (overlap.share * kMemoryBytesPerMicrosecond) * kCyclesPerMicrosecond;
+              (overlap.bandwidth * memory_bytes_per_microsecond(device)) *
+              (kSustainedClock * device.sm_kilohertz / 1000);
 }
 
 }  // namespace
 
-std::optional<Estimate> best_plan(const Problem& p, const Device& device, TileRange range) {
-  std::optional<Estimate> best;
+std::vector<Estimate> candidate_plans(const Problem& p, const Device& device, TileRange range) {
+  std::vector<Estimate> candidates;
   int64_t fewest = INT64_MAX;
   for (int tokens = range.min_tokens; tokens <= range.max_tokens; tokens += 8) {
     if (!can_take_width(p, tokens)) continue;
@@ -166,13 +186,46 @@ std::optional<Estimate> best_plan(const Problem& p, const Device& device, TileRa
     const int64_t tiles = tiling(p, {tokens, range.turns, 1, 1, false}).tokens;
     if (tiles == fewest) continue;
     fewest = tiles;
-    for_each_plan(p, device, tokens, range.turns, [&](const Plan& plan) {
-      const float time = estimate_microseconds(p, device, plan);
-      if (!best || time < best->microseconds) best = Estimate{plan, time};
+    for_each_plan(p, device, tokens, range.turns, [&](Plan plan) {
+      plan_grid(p, device, plan);
+      candidates.push_back({plan, estimate_microseconds(p, device, plan)});
     });
   }
-  if (best) schedule(p, device, best->plan);
+  return candidates;
+}
+
+std::optional<Estimate> best_plan(const Problem& p, const Device& device, TileRange range) {
+  std::optional<Estimate> best;
+  for (const Estimate& each : candidate_plans(p, device, range)) {
+    if (!best || each.microseconds < best->microseconds) best = each;
+  }
   return best;
+}
+
+Schedule schedule_of(const Problem& p, const Plan& plan) {
+  const bool transposed = transposes(p.format, plan.tokens);
+  const Tiling tiles = tiling(p, plan);
+  // Consecutive blocks tend to get neighbouring SMs, whose requests for the same lines are merged.
+  // So while A is small, they have the same part of B, whichever side of the tile that is.
+  const TileOrder order(tiles.tokens, tiles.weights, p.batch,
+                        transposed && plan.read_once ? 1 : kBandTokens / plan.tokens);
+  Partition partition{
+      plan.tokens,   plan.weights(), ceil_div(p.k, stage_layout(p.format, plan.tokens).k),
+      plan.clusters, plan.pair,      plan.split,
+      plan.tails};
+
+  // TMA is slow to fill in rows that do not exist, so a last tile moves back to end at the edge, if
+  // the scales on that side can start at any row. Tiles that overlap have to add in the same order.
+  // Those with and without tails do not, and nor do tails at which the warpgroups take turns.
+  if (plan.tails.tiles == 0 || (plan.tails.tiles == tiles.count() && plan.turns == 1)) {
+    const auto [m, n] = transposed ? std::pair(p.n, p.m) : std::pair(p.m, p.n);
+    if (!transposed && !widens_in_block(p.format, plan.tokens))
+      partition.last_m = std::max(m - plan.tokens, 0);
+    if (transposed || !(is_groupwise(p.format) || weights_of(p.format).has_swizzled_scales())) {
+      partition.last_n = std::max(n - plan.weights(), 0);
+    }
+  }
+  return {order, partition};
 }
 
 }  // namespace flashinfer::gemm::hopper

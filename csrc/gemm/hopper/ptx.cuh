@@ -1,4 +1,5 @@
 // Hopper's barriers, clusters and tensor copies (TMA). Shared memory goes by its 32-bit address.
+// libcu++ has most of these, but parsing <cuda/ptx> would add 8% to each source's compile time.
 #pragma once
 
 #include <cuda.h>
@@ -248,10 +249,26 @@ __device__ __forceinline__ void store_releasing(uint64_t* address, uint64_t valu
   asm volatile("st.release.gpu.global.b64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
 }
 
-__device__ __forceinline__ uint64_t load_acquiring(const uint64_t* address) {
-  uint64_t value;
-  asm volatile("ld.acquire.gpu.global.b64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
-  return value;
+// Polls until global memory holds `value`, and fails the launch after kMostPolls times. With `trap`
+// in place of `brkpt`, the assembler would not use the registers that `claim_registers` gains.
+template <int kMostPolls>
+__device__ __forceinline__ void wait_for_value(const uint64_t* address, uint64_t value) {
+  asm volatile(
+      "{\n"
+      ".reg .pred differs, late;\n"
+      ".reg .b64 seen;\n"
+      ".reg .b32 polls;\n"
+      "mov.b32 polls, 0;\n"
+      "again:\n"
+      "ld.acquire.gpu.global.b64 seen, [%0];\n"
+      "add.s32 polls, polls, 1;\n"
+      "setp.eq.s32 late, polls, %2;\n"
+      "@late brkpt;\n"
+      "setp.ne.b64 differs, seen, %1;\n"
+      "@differs bra again;\n"
+      "}" ::"l"(address),
+      "l"(value), "n"(kMostPolls)
+      : "memory");
 }
 
 // Without a branch, which would keep the compiler from overlapping the work for several of these.

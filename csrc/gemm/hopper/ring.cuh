@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "csrc/gemm/hopper/share.cuh"
+#include "csrc/gemm/hopper/position.cuh"
 
 namespace flashinfer::gemm::hopper {
 
@@ -48,7 +48,7 @@ class Ring {
 };
 
 // The consumer warps share this out, with a lane each.
-__device__ __forceinline__ void set_up_barriers(const Params& params, const Share& share,
+__device__ __forceinline__ void set_up_barriers(const Params& params, const BlockPosition& block,
                                                 uint32_t shared, int warp) {
   const Plan& plan = params.plan;
   if (!elect_one()) return;
@@ -63,15 +63,15 @@ __device__ __forceinline__ void set_up_barriers(const Params& params, const Shar
     const Barrier sums_arrived = named_barrier(params, shared, kSumsArrived);
     named_barrier(params, shared, kLoadsBegun).init(1);
     sums_arrived.init(1);
-    sums_arrived.arrive_and_expect(share.squares(params) * (plan.parts() - plan.turns) *
-                                   kSquareBytes);
+    sums_arrived.arrive_and_expect(block.subtiles(params) * (plan.parts() - plan.turns) *
+                                   kSubtileBytes);
   }
   publish_barriers();
 }
 
 // Nothing may go to another block before that block has set up its barriers. So every warp follows
 // this with `wait_for_cluster`, even if it sends nothing, or the kernel would hang under racecheck.
-__device__ __forceinline__ void meet_after_set_up(const Plan& plan) {
+__device__ __forceinline__ void sync_after_set_up(const Plan& plan) {
   sync_threads(0, kThreads);
   if (plan.cluster_size() > 1) arrive_in_cluster();
 }
@@ -79,9 +79,9 @@ __device__ __forceinline__ void meet_after_set_up(const Plan& plan) {
 // A consumer warp's way round the ring. All of this is on its critical path.
 class Reader {
  public:
-  __device__ Reader(Ring ring, const Plan& plan, const Share& share, Seat seat)
-      : ring_(ring), turns_(plan.turns), pair_(plan.pair), rank_(share.rank) {
-    ring_.advance(seat.turn);
+  __device__ Reader(Ring ring, const Plan& plan, const BlockPosition& block, WarpPosition warp)
+      : ring_(ring), turns_(plan.turns), pair_(plan.pair), rank_(block.rank) {
+    ring_.advance(warp.turn);
   }
 
   // These two are about the warp's next stage. `take` returns its address.

@@ -1,5 +1,6 @@
 // Describes a problem's tensors to TMA, and launches.
 #include <algorithm>
+#include <atomic>
 #include <initializer_list>
 #include <random>
 #include <utility>
@@ -73,9 +74,9 @@ int describe_packed_weights(Encoder& encode, Params& params) {
   const int height = std::min(params.plan.weights(), p.n) / kPackedTileRows;
   const auto describe = [&](CUtensorMap* map, const void* data, int tile_bytes) {
     encode(map, data, kEights, 0,
-           {{tiles * tile_bytes / 8, 0, stage.slabs * tile_bytes / 8},
+           {{tiles * tile_bytes / 8, 0, stage.chunks * tile_bytes / 8},
             {p.n / kPackedTileRows, tiles * tile_bytes, height}});
-    return height * stage.slabs * tile_bytes;
+    return height * stage.chunks * tile_bytes;
   };
   return describe(&params.weights, p.b.data, kPackedTileValueBytes) +
          describe(&params.weight_scales, p.b.scales, kPackedTileScaleBytes);
@@ -84,7 +85,7 @@ int describe_packed_weights(Encoder& encode, Params& params) {
 int describe_weights(Encoder& encode, Params& params) {
   const StageLayout& stage = params.stage;
   const Problem& p = params.problem;
-  const int64_t row_bytes = is_fp4(p.format) ? p.k / 2 : p.k, row = p.b.row_stride;
+  const int64_t row_bytes = weights_of(p.format).bytes(p.k), row = p.b.row_stride;
   const int width = stage.weight_row_bytes, height = std::min(params.plan.weights(), p.n);
   if (p.b_layout == WeightLayout::kRowMajor) {
     encode(&params.weights, p.b.data, kBytes, width,
@@ -103,13 +104,13 @@ int describe_weights(Encoder& encode, Params& params) {
             {p.n / 32, 32 * row, height / 32},
             {blocked ? p.k / 128 : 1, p.n * row, 1}});
   }
-  if (stage.atoms > 0) {
-    const int64_t atoms = ceil_div(int64_t{p.k}, p.format == Format::kNvfp4 ? 64 : 128);
+  if (stage.scale_tiles > 0) {
+    const int64_t scale_tiles = ceil_div(int64_t{p.k}, 4 * weights_of(p.format).block);
     encode(&params.weight_scales, p.b.scales, kEights, 0,
-           {{atoms * kScaleAtomBytes / 8, 0, stage.atoms * kScaleAtomBytes / 8},
-            {ceil_div(int64_t{p.n}, 128), atoms * kScaleAtomBytes, 1}});
+           {{scale_tiles * kScaleTileBytes / 8, 0, stage.scale_tiles * kScaleTileBytes / 8},
+            {ceil_div(int64_t{p.n}, 128), scale_tiles * kScaleTileBytes, 1}});
   }
-  return height * width + stage.atoms * kScaleAtomBytes;
+  return height * width + stage.scale_tiles * kScaleTileBytes;
 }
 
 int describe_tokens(Encoder& encode, Params& params, void* workspace) {
@@ -129,47 +130,33 @@ int describe_tokens(Encoder& encode, Params& params, void* workspace) {
          {{row_bytes, 0, 128},
           {p.m, a.row_stride, params.token_rows},
           {batches(p, a), a.batch_stride, 1}});
-  return params.stage.slabs * plan.pair * params.token_rows * 128;
+  return params.stage.chunks * plan.pair * params.token_rows * 128;
 }
 
-// Consecutive blocks tend to get neighbouring SMs, whose requests for the same lines are merged. So
-// while A is small, they have the same part of B, whichever side of the tile that is.
-TileOrder order_of_tiles(const Problem& p, const Plan& plan) {
-  const Tiling tiles = tiling(p, plan);
-  const bool weights_first = transposes(p.format, plan.tokens) && plan.read_once;
-  return TileOrder(tiles.tokens, tiles.weights, p.batch, weights_first ? 1 : 2048 / plan.tokens);
-}
-
-void number_jobs(const Problem& p, void* workspace, Params& params) {
-  const Plan& plan = params.plan;
-  const int steps = ceil_div(p.k, params.stage.k);
-  params.order = order_of_tiles(p, plan);
-  params.steps_per_part = steps / plan.split;
-  params.longer_parts = steps % plan.split;
-  params.first_tail = params.order.count() - plan.tails.tiles;
-  params.first_head = params.first_tail + plan.tails.count();
-  params.jobs = params.first_head + plan.tails.tiles;
-  if (plan.tails.count() == 0) return;
-
-  static const uint64_t seal = [] {
+// The first is random, so that no data is likely to hold one.
+uint64_t new_launch_id() {
+  static std::atomic<uint64_t> next = [] {
     std::random_device entropy;
     return uint64_t{entropy()} << 32 | entropy();
   }();
-  const WorkspaceLayout layout = workspace_layout(p, plan);
-  params.tiles_with_tails = Divisor(plan.tails.tiles);
-  params.seal = seal;
-  params.seals = reinterpret_cast<uint64_t*>(static_cast<char*>(workspace) + layout.seals_offset);
-  params.tail_squares =
-      reinterpret_cast<float4*>(static_cast<char*>(workspace) + layout.squares_offset);
+  return next++;
+}
+
+void place_tails(const Problem& p, void* workspace, Params& params) {
+  const WorkspaceLayout layout = workspace_layout(p, params.plan);
+  std::byte* const start = static_cast<std::byte*>(workspace);
+  params.launch_id = new_launch_id();
+  params.tail_flags = reinterpret_cast<uint64_t*>(start + layout.flags_offset);
+  params.tail_subtiles = reinterpret_cast<float4*>(start + layout.subtiles_offset);
 }
 
 void lay_out_shared_memory(const Problem& p, Params& params) {
   const Plan& plan = params.plan;
   params.stage = stage_layout(p.format, plan.tokens);
   params.stage_bytes = params.stage.bytes(plan.weights());
-  params.squares_per_block = Divisor(squares_per_block(plan));
-  params.inbox_offset = plan.inbox_overlays_stages ? 0 : plan.stages * params.stage_bytes;
-  params.barriers_offset = plan.stages * params.stage_bytes + epilogue_bytes(p.format, plan);
+  params.subtiles_per_block = Divisor(subtiles_per_block(plan));
+  params.partials_offset = plan.partials_overlay_stages ? 0 : plan.stages * params.stage_bytes;
+  params.barriers_offset = barriers_offset(p.format, plan);
 
   params.log2_batches = plan.tokens > 8 ? 2 : p.m > 4 ? 1 : 0;
   const int helps = widens_in_block(p.format, plan.tokens) ? 1 << params.log2_batches
@@ -189,26 +176,19 @@ cudaError_t run(const Problem& problem, const Device& device, const Plan& plan,
   Params params{};
   params.plan = plan;
   lay_out_shared_memory(problem, params);
-  number_jobs(problem, context.workspace, params);
+  params.schedule = schedule_of(problem, plan);
+  if (plan.tails.count() > 0) place_tails(problem, context.workspace, params);
   Problem& p = params.problem = problem;
   if (transposed) {
     std::swap(p.a, p.b);
     std::swap(p.m, p.n);
   }
 
-  // Tiles that overlap have to add in the same order. Those with and without tails do not, and nor
-  // do tails at which the warpgroups take turns.
-  const bool same_order = plan.tails.tiles == 0 || (params.first_tail == 0 && plan.turns == 1);
-  const bool any_m = same_order && !transposed && !widens_in_block(format, plan.tokens);
-  const bool any_n =
-      same_order && (transposed || format == Format::kFp8 || format == Format::kBf16Nvfp4);
-  params.last_m = any_m ? std::max(p.m - plan.tokens, 0) : INT32_MAX;
-  params.last_n = any_n ? std::max(p.n - plan.weights(), 0) : INT32_MAX;
-
   Encoder encode(device);
-  params.tma_bytes = describe_tokens(encode, params, context.workspace) +
-                     (format == Format::kBf16Nvfp4 ? describe_packed_weights(encode, params)
-                                                   : describe_weights(encode, params));
+  params.tma_bytes =
+      describe_tokens(encode, params, context.workspace) +
+      (weights_of(format).packing == Packing::kTiles ? describe_packed_weights(encode, params)
+                                                     : describe_weights(encode, params));
   if (plan.stores_by_tma()) {
     const int width = transposed ? transposed_box_width(plan.tokens) : 64;
     const int height = transposed ? 64 : buffered_tokens(format, plan.tokens);
@@ -217,14 +197,8 @@ cudaError_t run(const Problem& problem, const Device& device, const Plan& plan,
             {problem.m, 2 * p.out_row_stride, height},
             {p.batch, 2 * p.out_batch_stride, 1}});
   }
-  if (encode.status != cudaSuccess) return encode.status;
-
-  if (format == Format::kFp8 || format == Format::kFp8Groupwise) return launch_fp8(params, context);
-  if (widens_first(format, plan.tokens)) {
-    if (const cudaError_t status = launch_widen_tokens(p, context)) return status;
-  }
-  const bool mx = format == Format::kMxfp8 || format == Format::kMxfp4;
-  return mx ? launch_mx(params, context) : launch_nvfp4(params, context);
+  FLASHINFER_TRY(encode.status);
+  return with_format(format, [&](auto known) { return launch_gemm<known.value>(params, context); });
 }
 
 }  // namespace flashinfer::gemm::hopper

@@ -5,22 +5,23 @@
 
 namespace flashinfer::gemm::hopper {
 
-// Four scales for each of 128 weights, in the 128x4 layout.
-constexpr int kScaleAtomBytes = 512;
+// A scale tile has four scales for each of 128 weights, in the 128x4 layout.
+constexpr int kScaleTileBytes = 512;
 
-// A stage holds tokens, atoms of weight scales, token scales as floats, weights, and the scales of
-// packed weights, in that order. Its unit along K is the slab: what 128 bytes of a token hold.
+// A stage holds tokens, tiles of weight scales, token scales as floats, weights, and the scales of
+// packed weights, in that order. Its unit along K is the chunk: the 128 bytes of a token that wgmma
+// swizzles.
 struct StageLayout {
   // These are the same for all widths of a kernel,
-  int slabs;
+  int chunks;
   int k;
-  int atoms;
+  int scale_tiles;
   int weight_row_bytes;
   int packed_scale_row_bytes;
   // and these are not.
-  int slab_bytes;
+  int chunk_bytes;
   int floats;
-  int atoms_offset;
+  int scale_tiles_offset;
   int floats_offset;
   int weights_offset;
 
@@ -35,20 +36,17 @@ struct StageLayout {
 
 FLASHINFER_HOST_DEVICE constexpr StageLayout stage_layout(Format format, int tokens) {
   const bool fp8 = multiplies_fp8(format, tokens);
+  const OperandTraits weights = weights_of(format);
   StageLayout s{};
-  s.slabs = fp8 || tokens > 128 ? 1 : tokens <= 16 ? 4 : 2;
-  s.k = s.slabs * (fp8 ? 128 : 64);
-  if (format == Format::kMxfp8 || format == Format::kMxfp4) {
-    s.atoms = ceil_div(s.k, 128);
-  } else if (format == Format::kNvfp4) {
-    s.atoms = s.k / 64;
-  }
-  s.weight_row_bytes = is_fp4(format) ? s.k / 2 : s.k;
-  s.packed_scale_row_bytes = format == Format::kBf16Nvfp4 ? s.k / 16 : 0;
-  s.slab_bytes = tokens * 128;
-  s.floats = fp8 && format == Format::kMxfp8 ? 4 * tokens : 0;
-  s.atoms_offset = s.slabs * s.slab_bytes;
-  s.floats_offset = s.atoms_offset + s.atoms * kScaleAtomBytes;
+  s.chunks = fp8 || tokens > 128 ? 1 : tokens <= 16 ? 4 : 2;
+  s.k = s.chunks * (fp8 ? 128 : 64);
+  s.scale_tiles = weights.has_swizzled_scales() ? ceil_div(s.k, 4 * weights.block) : 0;
+  s.weight_row_bytes = weights.bytes(s.k);
+  s.packed_scale_row_bytes = weights.packing == Packing::kTiles ? s.k / weights.block : 0;
+  s.chunk_bytes = tokens * 128;
+  s.floats = fp8 && tokens_of(format).has_swizzled_scales() ? 4 * tokens : 0;
+  s.scale_tiles_offset = s.chunks * s.chunk_bytes;
+  s.floats_offset = s.scale_tiles_offset + s.scale_tiles * kScaleTileBytes;
   s.weights_offset = round_up(s.floats_offset + 4 * s.floats, 1024);
   return s;
 }

@@ -10,40 +10,28 @@ namespace flashinfer::gemm {
 namespace {
 
 using hopper::Estimate;
-
-struct Tile {
-  const char* name;  // weights x the most tokens
-  hopper::TileRange range;
-};
-
-constexpr Tile kTiles[] = {
-    {"hopper_64x16", {2, 8, 16}},      {"hopper_64x32", {2, 32, 32}},
-    {"hopper_64x64", {2, 48, 64}},     {"hopper_64x128", {2, 80, 128}},
-    {"hopper_128x16", {1, 8, 16}},     {"hopper_128x32", {1, 32, 32}},
-    {"hopper_128x64", {1, 48, 64}},    {"hopper_128x128", {1, 80, 128}},
-    {"hopper_128x192", {1, 144, 192}}, {"hopper_128x256", {1, 208, 256}},
-};
+using hopper::kTiles;
 
 // TMA needs rows that start at multiples of 16 bytes, and coordinates that fit in 32 bits.
 bool is_addressable(const Problem& p) {
-  return (p.n | p.out_row_stride | p.out_batch_stride) % 8 == 0 &&
+  return !p.has_odd_rows() && (p.n | p.out_row_stride | p.out_batch_stride) % 8 == 0 &&
          reinterpret_cast<uintptr_t>(p.out) % 16 == 0 && std::max({p.m, p.n, p.k}) < 1 << 27 &&
-         (p.a.row_stride > 0 || p.m == 1) && (p.b.row_stride > 0 || p.format == Format::kBf16Nvfp4);
+         (p.a.row_stride > 0 || p.m == 1) &&
+         (p.b.row_stride > 0 || weights_of(p.format).packing == Packing::kTiles);
 }
 
 bool has_supported_epilogue(const Problem& p) {
-  return (!p.epilogue.bias || hopper::takes_bias(p.format)) &&
-         (!p.epilogue.row_scales || hopper::takes_alpha_per_row(p.format));
+  return !p.epilogue.row_scales || hopper::takes_row_scales(p.format);
 }
 
 // The groupwise kernels take one scale of B for 128 rows.
 bool has_supported_scales(const Problem& p) {
   const auto is_compact = [&](const Operand& operand, int rows) {
     return (rows >> operand.scale_rows_log2) * operand.scale_row_stride +
-               p.k / 128 * operand.scale_k_stride <=
+               ceil_div(p.k, 128) * operand.scale_k_stride <=
            UINT32_MAX;
   };
-  return p.format != Format::kFp8Groupwise ||
+  return !hopper::is_groupwise(p.format) ||
          (p.b.scale_rows_log2 == 7 && is_compact(p.a, p.m) && is_compact(p.b, p.n));
 }
 
@@ -51,7 +39,7 @@ bool has_supported_scales(const Problem& p) {
 std::optional<Estimate> plan_for(const Problem& p, const Device& device, int tile) {
   if (!is_addressable(p) || !has_supported_epilogue(p) || !has_supported_scales(p))
     return std::nullopt;
-  using Key = std::array<int32_t, 11>;
+  using Key = std::array<int32_t, 10>;
   struct Entry {
     Key key;
     std::optional<Estimate> estimate;
@@ -67,13 +55,12 @@ std::optional<Estimate> plan_for(const Problem& p, const Device& device, int til
                    p.k,
                    p.batch_invariant,
                    tile,
-                   device.sm_count,
-                   device.shared_bytes_per_block};
+                   device.ordinal};
   uint64_t hash = 0;
   for (const int32_t field : key) hash = hash * 1000003 + field;
   Entry& entry = recent[hash % recent.size()];
   if (entry.key != key) {
-    entry = {key, hopper::best_plan(p, device, kTiles[tile].range)};
+    entry = {key, hopper::best_plan(p, device, kTiles[tile])};
   }
   return entry.estimate;
 }

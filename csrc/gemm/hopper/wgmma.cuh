@@ -19,19 +19,19 @@ constexpr uint64_t kDescriptorStep = 32 >> 4;
 
 // Keeps the compiler from moving uses of these registers across the asynchronous instructions.
 template <int kCount>
-__device__ __forceinline__ void pin(float* sums) {
+__device__ __forceinline__ void fence_registers(float* sums) {
 #pragma unroll
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
 // Gives some value, at no cost, to sums that will be overwritten or never stored.
 template <int kCount>
-__device__ __forceinline__ void claim(float* sums) {
+__device__ __forceinline__ void leave_undefined(float* sums) {
 #pragma unroll
   for (int i = 0; i < kCount; ++i) asm volatile("" : "=f"(sums[i])::"memory");
 }
 
-__device__ __forceinline__ void pin(uint32_t (&fragment)[4]) {
+__device__ __forceinline__ void fence_registers(uint32_t (&fragment)[4]) {
 #pragma unroll
   for (uint32_t& pair : fragment) asm volatile("" : "+r"(pair)::"memory");
 }

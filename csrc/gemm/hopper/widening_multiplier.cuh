@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "csrc/gemm/hopper/multiplier.cuh"
 #include "csrc/gemm/hopper/weight_readers.cuh"
@@ -10,35 +11,39 @@
 
 namespace flashinfer::gemm::hopper {
 
-// One slab is widened while the tensor cores work on the one before.
-template <class Weights, int kTokens>
-class WideningMultiplier : public BasicMultiplier<Weights::kFormat, kTokens> {
- public:
-  using Element = typename Weights::Element;
-  static constexpr StageLayout kStage = stage_layout(Weights::kFormat, kTokens);
-  // Two sets of fragments alternate only if the loop's body has an even number of slabs.
-  static constexpr int kUnroll = kStage.slabs == 1 ? 2 : 1;
+// One chunk is widened while the tensor cores work on the one before.
+template <Format kFormat, int kTokens>
+class WideningMultiplier : public BasicMultiplier<kFormat, kTokens> {
+  using Element = WeightWidening<kFormat>;
+  using Weights =
+      std::conditional_t<weights_of(kFormat).packing == Packing::kTiles,
+                         PackedWeights<kFormat, kTokens>, BlockScaledWeights<kFormat, kTokens>>;
 
-  __device__ WideningMultiplier(const Params& params, Seat seat) : weights_(params, seat) {}
+ public:
+  static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
+  // Two sets of fragments alternate only if the loop's body has an even number of chunks.
+  static constexpr int kUnroll = kStage.chunks == 1 ? 2 : 1;
+
+  __device__ WideningMultiplier(const Params& params, WarpPosition warp) : weights_(params, warp) {}
 
   __device__ __forceinline__ void move_to(TileIndex first) { weights_.move_to(first); }
 
   template <class Loop>
   __device__ __forceinline__ void multiply(const Plan&, Steps, Reader& reader,
-                                           const SharedAlpha& alpha, float (&sums)[kTokens / 2],
+                                           const TensorScale& scale, float (&sums)[kTokens / 2],
                                            Loop loop) {
     float chains[kChains][kTokens / 2] = {};
-    pin<kTokens / 2>(chains[0]);
+    fence_registers<kTokens / 2>(chains[0]);
     loop([&](int step) { accumulate(reader, step, chains); });
     if constexpr (kLags) {
       wgmma_wait<0>();
       reader.catch_up();
     }
-    pin<kTokens / 2>(chains[0]);
+    fence_registers<kTokens / 2>(chains[0]);
 #pragma unroll
     for (int i = 0; i < kTokens / 2; ++i) {
       sums[i] = (kByWarp ? chains[0][i] + chains[kChains - 1][i] : chains[0][i]) *
-                alpha.times(Weights::kGain);
+                scale.times(kGainOfSums<kFormat>);
     }
   }
 
@@ -49,41 +54,41 @@ class WideningMultiplier : public BasicMultiplier<Weights::kFormat, kTokens> {
   static constexpr int kChains = kByWarp ? 2 : 1;
   // The fragments can go on alternating from one stage to the next. That holds a stage for longer,
   // which the smallest tiles, with their few large stages, cannot afford.
-  static constexpr bool kLags = kStage.slabs <= 2;
+  static constexpr bool kLags = kStage.chunks <= 2;
 
   __device__ __forceinline__ void accumulate(Reader& reader, int step,
                                              float (&chains)[kChains][kTokens / 2]) {
     const uint32_t stage = reader.acquire();
-    typename Weights::Raw raw[kStage.slabs];
+    typename Weights::Raw raw[kStage.chunks];
     raw[0] = weights_.load(stage, step, 0);
 #pragma unroll
-    for (int slab = 0; slab < kStage.slabs; ++slab) {
-      const bool last = slab + 1 == kStage.slabs;
-      if (!last) raw[slab + 1] = weights_.load(stage, step, slab + 1);
+    for (int chunk = 0; chunk < kStage.chunks; ++chunk) {
+      const bool last = chunk + 1 == kStage.chunks;
+      if (!last) raw[chunk + 1] = weights_.load(stage, step, chunk + 1);
       uint32_t fragments[4][4];
-      Weights::widen(raw[slab], fragments);
+      Weights::widen(raw[chunk], fragments);
       if constexpr (kByWarp) {
-        multiply_by_warp(fragments, stage + slab * kStage.slab_bytes, chains);
+        multiply_by_warp(fragments, stage + chunk * kStage.chunk_bytes, chains);
       } else {
-        multiply_by_warpgroup(fragments,
-                              tile_descriptor(stage) + descriptor_offset(slab * kStage.slab_bytes),
-                              chains[0]);
+        multiply_by_warpgroup(
+            fragments, tile_descriptor(stage) + descriptor_offset(chunk * kStage.chunk_bytes),
+            chains[0]);
         if (kLags || !last) {
           wgmma_wait<1>();
         } else {
           wgmma_wait<0>();
         }
-        if (kLags && slab == 0) reader.release_previous();
+        if (kLags && chunk == 0) reader.release_previous();
       }
     }
-    if (releases_by_lane(Weights::kFormat, kTokens)) reader.release_lane();
+    if (releases_by_lane(kFormat, kTokens)) reader.release_lane();
     if (!kLags) reader.release();
   }
 
   static __device__ __forceinline__ void multiply_by_warpgroup(uint32_t (&fragments)[4][4],
                                                                uint64_t tokens, float* sums) {
 #pragma unroll
-    for (auto& fragment : fragments) pin(fragment);
+    for (auto& fragment : fragments) fence_registers(fragment);
     wgmma_begin();
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -94,12 +99,12 @@ class WideningMultiplier : public BasicMultiplier<Weights::kFormat, kTokens> {
   }
 
   static __device__ __forceinline__ void multiply_by_warp(const uint32_t (&fragments)[4][4],
-                                                          uint32_t slab,
+                                                          uint32_t chunk,
                                                           float (&chains)[kChains][kTokens / 2]) {
     const uint32_t mine = swizzled<128>(threadIdx.x % 8, threadIdx.x % 32 / 8 * 16);
     uint32_t tokens[8];
-    load_matrices(slab + mine, tokens);
-    load_matrices(slab + (mine ^ 64), tokens + 4);
+    load_matrices(chunk + mine, tokens);
+    load_matrices(chunk + (mine ^ 64), tokens + 4);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       mma<Element::kFp16>(chains[i % kChains], fragments[i], tokens + 2 * i);
@@ -108,9 +113,5 @@ class WideningMultiplier : public BasicMultiplier<Weights::kFormat, kTokens> {
 
   Weights weights_;
 };
-
-template <Format kFormat, class Element, int kTokens>
-using BlockScaledMultiplier =
-    WideningMultiplier<BlockScaledWeights<kFormat, Element, kTokens>, kTokens>;
 
 }  // namespace flashinfer::gemm::hopper

@@ -2,7 +2,7 @@
 // and are widened there. Weights take the 16-row side of the MMA and tokens the 8-row side, so one
 // token wastes little. Warps never wait for each other until they add up their parts of K.
 #include "csrc/common/launch.cuh"
-#include "csrc/gemm/output.cuh"
+#include "csrc/gemm/overflow.cuh"
 #include "csrc/gemm/portable/plan.h"
 #include "csrc/gemm/portable/routes.cuh"
 #include "csrc/gemm/portable/warp.cuh"
@@ -10,12 +10,9 @@
 namespace flashinfer::gemm::portable {
 namespace {
 
-// A warp's sums in shared memory are [token][weight], padded against bank conflicts.
-__host__ __device__ constexpr int sums_pitch(int weights) { return weights + 4; }
-
 // The warps that split a tile's K leave their sums in shared memory, and then share out the adding.
 template <class Route, int kW, int kT>
-__device__ __forceinline__ void add_up_and_store(const Problem& p, TileIndex first, float alpha,
+__device__ __forceinline__ void add_up_and_store(const Problem& p, TileIndex first, float scale,
                                                  const float (&sums)[kW][kT][4]) {
   constexpr int kWeights = 16 * kW, kTokens = 8 * kT;
   const int k_warps = blockDim.x / 32, k_warp = threadIdx.x / 32;
@@ -36,7 +33,7 @@ __device__ __forceinline__ void add_up_and_store(const Problem& p, TileIndex fir
   if (stored_row >= p.n) return;
   const int column =
       p.b_layout == WeightLayout::kRowMajor ? stored_row : unshuffled_row(stored_row);
-  const float bias = column_bias(p, column);
+  const ColumnEpilogue finish(p, column, scale);
   const int tokens = min(kTokens, p.m - first.m);
 #pragma unroll 1
   for (int token = threadIdx.x / kWeights; token < tokens; token += blockDim.x / kWeights) {
@@ -44,26 +41,26 @@ __device__ __forceinline__ void add_up_and_store(const Problem& p, TileIndex fir
 #pragma unroll 4
     for (int part = 0; part < k_warps; ++part) sum += parts[part * kPart + token * kPitch + weight];
     const int row = first.m + token;
-    const float value[2] = {
-        fmaf(sum, p.epilogue.row_scales ? alpha * row_alpha(p, row) : alpha, bias)};
-    uint32_t rounded;
-    round_pairs<1>(p, value, &rounded);
-    *output_at(p, first.batch, row, column) = rounded;
+    uint16_t& out = *output_at(p, first.batch, row, column);
+    out = finish(row, sum);
+    if constexpr (may_overflow(Route::kFormat)) {
+      if (!isfinite(sum)) repair<Route::kFormat>(p, row, column, out);
+    }
   }
 }
 
 // A block is 32 * k_warps by m_warps by n_warps threads.
 template <class Route, int kWeights, int kTokens>
 __global__ void __launch_bounds__(32 * max_warps(kTokens), 1)
-    portable_gemm(const __grid_constant__ Problem p, const TileOrder order, int prefetch_steps) {
+    portable_gemm(const __grid_constant__ Problem p, const Schedule schedule, int prefetch_steps) {
   constexpr int kW = kWeights / 16, kT = kTokens / 8;
   using Work = Warp<Route, kW, kT>;
 
   const int k_warps = blockDim.x / 32, k_warp = threadIdx.x / 32;
   const int steps = ceil_div(p.k, kStep);
-  TileIndex first = order[blockIdx.x];
-  first.m = (first.m * blockDim.y + threadIdx.y) * kTokens;
-  first.n = (first.n * blockDim.z + threadIdx.z) * kWeights;
+  TileIndex first = schedule.first_job<false>(blockIdx.x).first;
+  first.m += threadIdx.y * kTokens;
+  first.n += threadIdx.z * kWeights;
   const Work work(p, first);
 
 #pragma unroll 1
@@ -81,7 +78,7 @@ __global__ void __launch_bounds__(32 * max_warps(kTokens), 1)
   typename Work::Raw raw[kDepth];
 #pragma unroll
   for (int i = 0; i < kDepth; ++i) work.load(k_warp + i * k_warps, raw[i]);
-  const SharedAlpha alpha(p);
+  const TensorScale scale(p);
   typename Work::Sums sums = {};
 #pragma unroll 1
   for (int step = k_warp; step < steps; step += kDepth * k_warps) {
@@ -94,49 +91,50 @@ __global__ void __launch_bounds__(32 * max_warps(kTokens), 1)
     }
   }
 
-  add_up_and_store<Route, kW, kT>(p, first, alpha.times(Route::kGain), sums);
+  add_up_and_store<Route, kW, kT>(p, first, scale.times(kGainOfSums<Route::kFormat>), sums);
+}
+
+template <class Route, int kTile>
+cudaError_t launch_tile(const Problem& p, const Plan& plan, const LaunchContext& context) {
+  constexpr int kWeights = kWarpTiles[kTile].weights, kTokens = kWarpTiles[kTile].tokens;
+  const int tile_m = kTokens * plan.m_warps, tile_n = kWeights * plan.n_warps;
+  const int64_t rows = round_up(int64_t{p.n}, Route::kStridedRows ? 128 : 1);
+  const int64_t m_tiles = ceil_div(int64_t{p.m}, tile_m), n_tiles = ceil_div(rows, tile_n);
+  if (m_tiles * n_tiles * p.batch > INT32_MAX) return cudaErrorInvalidConfiguration;
+  const TileOrder order(m_tiles, n_tiles, p.batch, 8);
+  const Schedule schedule(order, {tile_m, tile_n, ceil_div(p.k, kStep), int(order.count())});
+  const LaunchConfig config{dim3(order.count()),
+                            dim3(32 * plan.k_warps, plan.m_warps, plan.n_warps), shared_bytes(plan),
+                            context.stream, context.pdl};
+  return launch<portable_gemm<Route, kWeights, kTokens>>(config, p, schedule, plan.prefetch_steps);
 }
 
 template <class Route, int kTile = 0>
 cudaError_t launch_gemm(const Problem& p, const Plan& plan, const LaunchContext& context) {
-  if constexpr (kTile == kWarpTileCount) {
-    return cudaErrorInvalidValue;
-  } else {
+  if constexpr (kTile + 1 < kWarpTileCount) {
     if (plan.warp_tile != kTile) return launch_gemm<Route, kTile + 1>(p, plan, context);
-    constexpr int kWeights = kWarpTiles[kTile].weights, kTokens = kWarpTiles[kTile].tokens;
-    const uint32_t rows = Route::kStridedRows ? round_up(uint32_t(p.n), 128u) : p.n;
-    const int64_t m_tiles = ceil_div(uint32_t(p.m), uint32_t(kTokens * plan.m_warps));
-    const int64_t n_tiles = ceil_div(rows, uint32_t(kWeights * plan.n_warps));
-    if (m_tiles * n_tiles * p.batch > INT32_MAX) return cudaErrorInvalidConfiguration;
-    const TileOrder order(m_tiles, n_tiles, p.batch, 8);
-    const int warps = plan.k_warps * plan.m_warps * plan.n_warps;
-    const LaunchConfig config{
-        dim3(order.count()), dim3(32 * plan.k_warps, plan.m_warps, plan.n_warps),
-        warps * kTokens * sums_pitch(kWeights) * sizeof(float), context.stream, context.pdl};
-    return launch<portable_gemm<Route, kWeights, kTokens>>(config, p, order, plan.prefetch_steps);
   }
+  return launch_tile<Route, kTile>(p, plan, context);
 }
 
 }  // namespace
 
 cudaError_t run(const Problem& p, const Plan& plan, const LaunchContext& context) {
-  switch (p.format) {
-    case Format::kFp8:
-      return p.a.type == Fp8Type::kE4m3 && p.b.type == Fp8Type::kE4m3
-                 ? launch_gemm<Fp8Route<true, false>>(p, plan, context)
-                 : launch_gemm<Fp8Route<false, false>>(p, plan, context);
-    case Format::kFp8Groupwise:
-      return launch_gemm<Fp8Route<false, true>>(p, plan, context);
-    case Format::kMxfp8:
-      return launch_gemm<BlockScaledRoute<Mxfp8>>(p, plan, context);
-    case Format::kNvfp4:
-      return launch_gemm<BlockScaledRoute<Nvfp4>>(p, plan, context);
-    case Format::kMxfp4:
-      return launch_gemm<BlockScaledRoute<Mxfp4>>(p, plan, context);
-    case Format::kBf16Nvfp4:
-      return launch_gemm<PackedRoute>(p, plan, context);
-  }
-  return cudaErrorInvalidValue;
+  return with_format(p.format, [&](auto format) {
+    constexpr Format kFormat = decltype(format)::value;
+    constexpr OperandTraits kTokens = tokens_of(kFormat);
+    if constexpr (kTokens.bytes(k_multiple(kFormat)) % 16 != 0) {
+      if (p.has_odd_rows())
+        return launch_tile<Route<kFormat, Extra::kOddRows>, kOddRowsTile>(p, plan, context);
+    }
+    if constexpr (kTokens.mma == MmaType::kFp8 && kTokens.scale == ScaleType::kNone) {
+      if (p.a.type == Fp8Type::kE4m3 && p.b.type == Fp8Type::kE4m3) {
+        return launch_gemm<Route<kFormat, Extra::kNone>>(p, plan, context);
+      }
+    }
+    constexpr Extra kExtra = kTokens.mma == MmaType::kFp8 ? Extra::kE5m2 : Extra::kNone;
+    return launch_gemm<Route<kFormat, kExtra>>(p, plan, context);
+  });
 }
 
 }  // namespace flashinfer::gemm::portable

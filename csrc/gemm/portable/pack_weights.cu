@@ -6,6 +6,8 @@
 namespace flashinfer::gemm {
 namespace {
 
+using PackedNvfp4 = Widening<Encoding::kPackedNvfp4>;
+
 constexpr int kWarps = 8;
 
 // A warp packs one tile. Each of four neighbouring lanes reads one block of an upper and a lower
@@ -57,7 +59,7 @@ __global__ void __launch_bounds__(32 * kWarps)
 
 cudaError_t pack_nvfp4_weights(const void* values, const void* scales, int32_t n, int32_t k,
                                void* packed_values, void* packed_scales, cudaStream_t stream) {
-  const uint32_t blocks = k / Nvfp4::kBlock;
+  const uint32_t blocks = k / PackedNvfp4::kBlock;
   const uint32_t tiles = n / kPackedTileRows * ceil_div(blocks, 4u);  // 2^32 would be 2 TiB.
   return launch<pack_nvfp4_tiles>(
       {ceil_div(tiles, kWarps), 32 * kWarps, 0, stream}, static_cast<const uint2*>(values),

@@ -1,7 +1,8 @@
 // How the portable kernel divides a problem among warps.
 #pragma once
 
-#include "csrc/common/scale_layout.h"
+#include <algorithm>
+
 #include "csrc/gemm/problem.h"
 
 namespace flashinfer::gemm::portable {
@@ -18,6 +19,9 @@ struct WarpTile {
 constexpr WarpTile kWarpTiles[] = {{16, 8}, {32, 8}, {16, 16}, {32, 16}, {32, 32}};
 constexpr int kWarpTileCount = sizeof(kWarpTiles) / sizeof(WarpTile);
 
+// Odd rows are rare, and each tile costs compile time, so only this one reads them.
+constexpr int kOddRowsTile = 3;
+
 // The registers of the largest tile leave room for only 8 warps.
 FLASHINFER_HOST_DEVICE constexpr int max_warps(int tokens) { return tokens > 16 ? 8 : 16; }
 
@@ -28,7 +32,40 @@ struct Plan {
   int m_warps;
   int n_warps;
   int prefetch_steps;  // of each warp's weights, asked of L2 while the previous kernel still runs
+
+  int warps() const { return k_warps * m_warps * n_warps; }
 };
+
+// A warp's sums in shared memory are [token][weight], padded against bank conflicts.
+FLASHINFER_HOST_DEVICE constexpr int sums_pitch(int weights) { return weights + 4; }
+
+inline size_t shared_bytes(const Plan& plan) {
+  const WarpTile tile = kWarpTiles[plan.warp_tile];
+  return plan.warps() * tile.tokens * sums_pitch(tile.weights) * sizeof(float);
+}
+
+inline int64_t warp_tiles(const Problem& p, int tile) {
+  return int64_t{p.batch} * ceil_div(int64_t{p.m}, kWarpTiles[tile].tokens) *
+         ceil_div(int64_t{p.n}, kWarpTiles[tile].weights);
+}
+
+inline Plan make_plan(const Problem& p, const Device& device, int tile) {
+  const int steps = ceil_div(p.k, kStep);
+  const int tokens = kWarpTiles[tile].tokens;
+  Plan plan{tile, 1, 1, 1, 0};
+
+  // Split K until every SM has about 8 warps, while each warp keeps the two steps that it loads at
+  // once. The split is all that decides the order of additions.
+  const int64_t wanted = p.batch_invariant ? 4 : ceil_div(7 * device.sm_count, warp_tiles(p, tile));
+  const int limit = std::min(max_warps(tokens), steps / 2);
+  while (plan.k_warps < wanted && 2 * plan.k_warps <= limit) plan.k_warps *= 2;
+
+  const int spare = std::max(8 / plan.k_warps, 1);
+  while (plan.m_warps < std::min(spare, 4) && plan.m_warps * tokens < p.m) plan.m_warps *= 2;
+  plan.n_warps = spare / plan.m_warps;
+  plan.prefetch_steps = p.m <= tokens ? 1 : 0;
+  return plan;
+}
 
 cudaError_t run(const Problem& problem, const Plan& plan, const LaunchContext& context);
 

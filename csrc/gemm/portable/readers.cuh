@@ -17,11 +17,27 @@ namespace flashinfer::gemm::portable {
 __device__ __forceinline__ int quad_lane() { return threadIdx.x % 4; }
 __device__ __forceinline__ int quad_row() { return threadIdx.x % 32 / 4; }
 
+// Stops the compiler from working an address out again in every step.
+template <class T>
+__device__ __forceinline__ void keep(const T*& address) {
+  asm("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+}
+
 __device__ __forceinline__ void load_16_bytes(uint32_t* words, const uint8_t* address, bool valid) {
   words[0] = words[1] = words[2] = words[3] = 0;
   if (valid) {
     asm volatile("ld.global.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "l"(address));
+  }
+}
+
+__device__ __forceinline__ void load_8_bytes(uint32_t* words, const uint8_t* address, bool valid) {
+  words[0] = words[1] = 0;
+  if (valid) {
+    asm volatile("ld.global.L2::128B.v2.b32 {%0, %1}, [%2];"
+                 : "=r"(words[0]), "=r"(words[1])
                  : "l"(address));
   }
 }
@@ -36,8 +52,9 @@ struct Row {
   SfLayout scale_layout;
 };
 
-// The values of a row. A quad reads 64 consecutive bytes with each instruction.
-template <int kBits>
+// The values of a row. A quad reads 64 consecutive bytes with each instruction, or with two if
+// the rows are odd.
+template <int kBits, bool kOddRows = false>
 class RowValues {
  public:
   static constexpr int kLoads = kBits / 4;
@@ -47,16 +64,24 @@ class RowValues {
       : data_(static_cast<const uint8_t*>(row.operand.data) + row.batch * row.operand.batch_stride +
               row.index * row.operand.row_stride + quad_lane() * 16),
         step_stride_(kBits == 8 && row.step_stride ? row.step_stride : kStep * kBits / 8),
-        limit_(row.k - quad_lane() * kValuesPerLoad) {}
+        limit_(row.k - quad_lane() * kValuesPerLoad) {
+    keep(data_);
+  }
 
-  __device__ bool valid(int step, int load) const {
-    return step * kStep + load * 4 * kValuesPerLoad < limit_;
+  __device__ bool valid(int step, int load, int half = 0) const {
+    return step * kStep + load * 4 * kValuesPerLoad + half * kValuesPerLoad / 2 < limit_;
   }
 
   __device__ void load(int step, uint32_t (&words)[kBits]) const {
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
-      load_16_bytes(words + 4 * i, data_ + step * step_stride_ + 64 * i, valid(step, i));
+      const uint8_t* from = data_ + step * step_stride_ + 64 * i;
+      if constexpr (kOddRows) {
+        load_8_bytes(words + 4 * i, from, valid(step, i));
+        load_8_bytes(words + 4 * i + 2, from + 8, valid(step, i, 1));
+      } else {
+        load_16_bytes(words + 4 * i, from, valid(step, i));
+      }
     }
   }
 
@@ -88,12 +113,15 @@ class Fp8Row {
         e5m2_(!kOnlyE4m3 && row.operand.type == Fp8Type::kE5m2),
         scales_(static_cast<const float*>(row.operand.scales) +
                 (row.index >> row.operand.scale_rows_log2) * row.operand.scale_row_stride),
-        scale_stride_(row.operand.scale_k_stride) {}
+        scale_stride_(row.operand.scale_k_stride),
+        k_(row.k) {
+    if (kGroupwise) keep(scales_);
+  }
 
   __device__ Raw load(int step) const {
     Raw raw;
     values_.load(step, raw.words);
-    raw.scale = kGroupwise && values_.valid(step, 0) ? scales_[step * scale_stride_] : 0.0f;
+    raw.scale = kGroupwise && step * kStep < k_ ? scales_[step * scale_stride_] : 0.0f;
     return raw;
   }
 
@@ -112,13 +140,16 @@ class Fp8Row {
   bool e5m2_;
   const float* scales_;
   int64_t scale_stride_;
+  int k_;
 };
 
-// Nvfp4, Mxfp4 or Mxfp8 to 16 bits.
-template <class Element>
+// Values with swizzled scales to 16 bits. `Element` is their Widening.
+template <class Element, bool kOddRows>
 class BlockScaledRow {
-  using Values = RowValues<Element::kBits>;
+  using Values = RowValues<Element::kBits, kOddRows>;
   static constexpr int kScalesPerLoad = ceil_div(Values::kValuesPerLoad, Element::kBlock);
+  static_assert(Element::kBlock == 16 || Element::kBlock == 32,
+                "a step has one or two groups of four scales");
 
  public:
   struct Raw {
@@ -132,6 +163,7 @@ class BlockScaledRow {
     scales_ = static_cast<const uint8_t*>(row.operand.scales) +
               scale_index(row.scale_layout, row.index, first, blocks);
     scale_stride_ = scale_index(row.scale_layout, 0, kStep / Element::kBlock, blocks);
+    keep(scales_);
   }
 
   __device__ Raw load(int step) const {
@@ -139,11 +171,13 @@ class BlockScaledRow {
     values_.load(step, raw.words);
 #pragma unroll
     for (int i = 0; i < Values::kLoads; ++i) {
-      // Only Mxfp8 has a second load. It is two blocks on, within the same four of the layout.
+      // Only 8-bit values have a second load. It is two blocks on, within the same four of the
+      // layout.
       const uint8_t* scale = scales_ + step * scale_stride_ + 2 * i;
       raw.scales[i] = !values_.valid(step, i) ? 0
                       : kScalesPerLoad == 2   ? *reinterpret_cast<const uint16_t*>(scale)
                                               : *scale;
+      if (kOddRows && !values_.valid(step, i, 1)) raw.scales[i] &= 0xFF;
     }
     return raw;
   }

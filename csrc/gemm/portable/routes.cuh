@@ -1,8 +1,9 @@
-// Each format's route to mma.sync: a reader for eight tokens, one for sixteen weights, and what to
-// do with their sums.
+// A format's route to mma.sync, as its traits imply it: a reader for eight tokens, one for sixteen
+// weights, and what to do with their sums.
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "csrc/gemm/pack_weights.h"
 #include "csrc/gemm/portable/readers.cuh"
@@ -38,6 +39,7 @@ class RowPair {
 };
 
 // Sixteen rows of packed weights. A unit is one of their tiles.
+template <class Element>
 class PackedRows {
  public:
   struct Raw {
@@ -51,6 +53,8 @@ class PackedRows {
     values_ = static_cast<const uint8_t*>(upper.operand.data) + first * kPackedTileValueBytes +
               threadIdx.x % 32 * 16;
     scales_ = static_cast<const uint2*>(upper.operand.scales) + first * kScaleWords + quad_row();
+    keep(values_);
+    keep(scales_);
   }
 
   __device__ Raw load(int step) const {
@@ -73,7 +77,7 @@ class PackedRows {
 
   __device__ void widen(const Raw& raw, int unit, uint32_t (&fragments)[4][4]) const {
     const uint32_t* words = raw.words[unit];
-    PackedNvfp4::widen({words[0], words[1], words[2], words[3]}, raw.scales[unit], fragments);
+    Element::widen({words[0], words[1], words[2], words[3]}, raw.scales[unit], fragments);
   }
 
  private:
@@ -84,34 +88,50 @@ class PackedRows {
   const uint2* scales_;
 };
 
-template <class TokenReader, class WeightReader, bool kWidensToFp16>
-struct BasicRoute {
-  using Tokens = TokenReader;
-  using Weights = WeightReader;
-  static constexpr bool kFp16 = kWidensToFp16;
+// Most problems of a format take a route that leaves out one of these.
+enum class Extra { kNone, kE5m2, kOddRows };
+
+// Only its type is used: the reader of eight rows.
+template <Encoding kEncoding, Extra kExtra>
+__device__ auto row_reader(const Row& row) {
+  constexpr OperandTraits kTraits = traits_of(kEncoding);
+  if constexpr (kTraits.has_swizzled_scales()) {
+    return BlockScaledRow<Widening<kEncoding>, kExtra == Extra::kOddRows>(row);
+  } else if constexpr (kTraits.mma == MmaType::kFp8) {
+    constexpr bool kGroupwise = kTraits.scale == ScaleType::kFloat;
+    static_assert(!kGroupwise || kTraits.block == kStep, "a float scales the sums of one step");
+    return Fp8Row<kExtra != Extra::kE5m2, kGroupwise>(row);
+  } else {
+    static_assert(kTraits.bits == 16 && kTraits.scale == ScaleType::kNone,
+                  "no reader takes this encoding");
+    return Bf16Row(row);
+  }
+}
+
+// Likewise for sixteen rows.
+template <Encoding kEncoding, Extra kExtra>
+__device__ auto weight_reader(const Row& row) {
+  if constexpr (traits_of(kEncoding).packing == Packing::kTiles) {
+    return PackedRows<Widening<kEncoding>>(row, row);
+  } else {
+    return RowPair<decltype(row_reader<kEncoding, kExtra>(row))>(row, row);
+  }
+}
+
+template <Format kFormatValue, Extra kExtra>
+struct Route {
+  static constexpr Format kFormat = kFormatValue;
+  static_assert(tokens_of(kFormat).bits == weights_of(kFormat).bits ||
+                    (tokens_of(kFormat).bits == 16 &&
+                     weights_of(kFormat).packing == Packing::kTiles),
+                "both readers must leave K in the same order");
+  using Tokens = decltype(row_reader<traits_of(kFormat).tokens, kExtra>(std::declval<Row>()));
+  using Weights = decltype(weight_reader<traits_of(kFormat).weights, kExtra>(std::declval<Row>()));
+  static constexpr bool kFp16 = WeightWidening<kFormat>::kFp16;
   // Whether the sums of each step take the `scale` that both readers loaded with it.
-  static constexpr bool kScalesSums = false;
+  static constexpr bool kScalesSums = weights_of(kFormat).scale == ScaleType::kFloat;
   // Whether a warp takes weights 32 rows apart, whose scales the 128x4 layout keeps together.
-  static constexpr bool kStridedRows = false;
-  // The sums are this many times too small.
-  static constexpr float kGain = 1.0f;
-};
-
-template <bool kOnlyE4m3, bool kGroupwise>
-struct Fp8Route
-    : BasicRoute<Fp8Row<kOnlyE4m3, kGroupwise>, RowPair<Fp8Row<kOnlyE4m3, kGroupwise>>, true> {
-  static constexpr bool kScalesSums = kGroupwise;
-};
-
-template <class Element>
-struct BlockScaledRoute
-    : BasicRoute<BlockScaledRow<Element>, RowPair<BlockScaledRow<Element>>, Element::kFp16> {
-  static constexpr bool kStridedRows = true;
-  static constexpr float kGain = Element::kGain * Element::kGain;
-};
-
-struct PackedRoute : BasicRoute<Bf16Row, PackedRows, PackedNvfp4::kFp16> {
-  static constexpr float kGain = PackedNvfp4::kGain;
+  static constexpr bool kStridedRows = weights_of(kFormat).has_swizzled_scales();
 };
 
 }  // namespace flashinfer::gemm::portable

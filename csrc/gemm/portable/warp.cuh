@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "csrc/gemm/mma.cuh"
-#include "csrc/gemm/operands.cuh"
 #include "csrc/gemm/portable/readers.cuh"
-#include "csrc/gemm/tile_order.h"
+#include "csrc/gemm/scheduler.h"
 
 namespace flashinfer::gemm::portable {
 
@@ -30,7 +29,7 @@ __device__ __forceinline__ Row row_of_b(const Problem& p, int batch, int index) 
 }
 
 __device__ __forceinline__ Row row_of_a(const Problem& p, int batch, int index) {
-  const SfLayout layout = a_scale_layout(p);
+  const SfLayout layout = p.a_scale_layout();
   return {p.a, batch, min(index + quad_row(), p.m - 1), p.k, 0, layout};
 }
 

@@ -1,12 +1,12 @@
 // Widens block-scaled tokens to 16 bits. wgmma takes only one operand from registers, so the other
 // has to be wide before TMA fetches it. Every tile of weights then shares this work.
+#pragma once
+
 #include "csrc/common/launch.cuh"
 #include "csrc/gemm/hopper/params.h"
-#include "csrc/gemm/operands.cuh"
 #include "csrc/gemm/widen.cuh"
 
 namespace flashinfer::gemm::hopper {
-namespace {
 
 constexpr int kUnitsPerBlock = 256;
 
@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(kUnitsPerBlock)
   const uint8_t* values = static_cast<const uint8_t*>(p.a.data) + row * p.a.row_stride;
   const uint8_t* scale =
       static_cast<const uint8_t*>(p.a.scales) +
-      scale_index(a_scale_layout(p), row, unit / (Element::kBlock / 16), p.k / Element::kBlock);
+      scale_index(p.a_scale_layout(), row, unit / (Element::kBlock / 16), p.k / Element::kBlock);
   out += 2 * int64_t{row} * units + unit / 4 * 8 + unit % 4;
   pdl_wait();
 
@@ -41,16 +41,12 @@ __global__ void __launch_bounds__(kUnitsPerBlock)
   }
 }
 
-}  // namespace
-
+template <class Element>
 cudaError_t launch_widen_tokens(const Problem& p, const LaunchContext& context) {
   const int blocks_per_row = ceil_div(widened_row_length(p.k) / 16, kUnitsPerBlock);
   const LaunchConfig config{dim3(p.m, blocks_per_row), dim3(kUnitsPerBlock), 0, context.stream,
                             context.pdl};
-  uint4* out = static_cast<uint4*>(context.workspace);
-  return p.format == Format::kNvfp4   ? launch<widen_tokens<Nvfp4>>(config, p, out)
-         : p.format == Format::kMxfp4 ? launch<widen_tokens<Mxfp4>>(config, p, out)
-                                      : launch<widen_tokens<Mxfp8>>(config, p, out);
+  return launch<widen_tokens<Element>>(config, p, static_cast<uint4*>(context.workspace));
 }
 
 }  // namespace flashinfer::gemm::hopper

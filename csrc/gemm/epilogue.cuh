@@ -1,4 +1,4 @@
-// What every epilogue does to a finished sum: alpha, bias and rounding.
+// The device side of epilogue.h: scales, bias and rounding.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -10,11 +10,11 @@
 
 namespace flashinfer::gemm {
 
-// The factors that all rows share. A kernel starts reading them before its mainloop and first looks
+// The factors that all sums share. A kernel starts reading them before its mainloop and first looks
 // at them after it, which hides the latency.
-class SharedAlpha {
+class TensorScale {
  public:
-  __device__ explicit SharedAlpha(const Problem& p)
+  __device__ explicit TensorScale(const Problem& p)
       : first_(p.epilogue.tensor_scales[0] ? *p.epilogue.tensor_scales[0] : 1.0f),
         second_(p.epilogue.tensor_scales[1] ? *p.epilogue.tensor_scales[1] : 1.0f),
         factor_(p.epilogue.factor) {}
@@ -25,16 +25,17 @@ class SharedAlpha {
   float first_, second_, factor_;
 };
 
-// For problems with `alpha_per_row`.
-__device__ __forceinline__ float row_alpha(const Problem& p, int row) {
-  return p.epilogue.row_scales[min(row, p.m - 1)];
-}
+// A sum becomes sum * scale + bias.
+struct Terms {
+  float scale;
+  float bias;
+};
 
-__device__ __forceinline__ float column_bias(const Problem& p, int column) {
-  if (!p.epilogue.bias || column >= p.n) return 0.0f;
-  const uint16_t bits = static_cast<const uint16_t*>(p.epilogue.bias)[column];
-  return p.epilogue.out_type == OutputType::kFp16 ? __half2float(__ushort_as_half(bits))
-                                                  : __uint_as_float(uint32_t{bits} << 16);
+__device__ __forceinline__ Terms column_terms(const Epilogue& e, int column) {
+  const uint16_t bits = e.bias ? static_cast<const uint16_t*>(e.bias)[column] : 0;
+  return {e.column_scales ? e.column_scales[column] : 1.0f,
+          e.out_type == OutputType::kFp16 ? __half2float(__ushort_as_half(bits))
+                                          : __uint_as_float(uint32_t{bits} << 16)};
 }
 
 // Rounds 2 * kCount sums to the output's type. One branch for them all compiles much faster than
@@ -55,6 +56,27 @@ __device__ __forceinline__ void round_pairs(const Problem& p, const float* sums,
     }
   }
 }
+
+// The whole epilogue for a thread that finishes the sums of one column, one at a time.
+class ColumnEpilogue {
+ public:
+  __device__ ColumnEpilogue(const Problem& p, int column, float tensor_scale)
+      : p_(p), terms_(column_terms(p.epilogue, column)) {
+    terms_.scale *= tensor_scale;
+  }
+
+  __device__ uint16_t operator()(int row, float sum) const {
+    const float* rows = p_.epilogue.row_scales;
+    const float value[2] = {fmaf(sum, rows ? terms_.scale * rows[row] : terms_.scale, terms_.bias)};
+    uint32_t rounded;
+    round_pairs<1>(p_, value, &rounded);
+    return rounded;
+  }
+
+ private:
+  const Problem& p_;
+  Terms terms_;
+};
 
 __device__ __forceinline__ uint16_t* output_at(const Problem& p, int batch, int row, int column) {
   return static_cast<uint16_t*>(p.out) + batch * p.out_batch_stride + row * p.out_row_stride +

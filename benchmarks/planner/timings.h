@@ -1,0 +1,30 @@
+// Timings of the Hopper kernel's plans, and the text file that keeps them.
+#pragma once
+
+#include <iosfwd>
+#include <vector>
+
+#include "csrc/gemm/hopper/planner.h"
+
+namespace flashinfer::gemm::hopper {
+
+// A problem, with the measured times of some of its candidate plans.
+struct TimedProblem {
+  Problem problem;
+  std::vector<Estimate> plans;
+};
+
+struct Timings {
+  Device device;
+  std::vector<TimedProblem> problems;
+};
+
+// The candidates of every tactic.
+std::vector<Estimate> all_candidates(const Problem&, const Device&);
+
+// Leaves out plans that the planner no longer offers. Throws if the text is malformed.
+Timings read_timings(std::istream&);
+
+void write_timings(std::ostream&, const Timings&);
+
+}  // namespace flashinfer::gemm::hopper

@@ -44,7 +44,7 @@ class Library:
 
     @property
     def module(self) -> str:
-        return PurePosixPath(self.name).name.partition(".so")[0]
+        return re.sub(r"\.so(\.\d+)*$", "", PurePosixPath(self.name).name)
 
     def image_sets(self) -> set[frozenset[arch.Image]]:
         return {_images(entries) for entries in self.fatbins}

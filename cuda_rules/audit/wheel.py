@@ -94,7 +94,7 @@ def audit(
             tag = _tag(path, wheel)
             cpu = default.cpu or (tag.cpu if tag else None)
             result = _audit_contents(wheel, replace(default, cpu=cpu, tag=tag), others)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise UnreadableError(f"{path.name} is not a sound wheel: {error}") from error
 
     findings = result.findings

@@ -26,6 +26,7 @@ def cuda_extension(
         cxxopts = [],
         min_arch = None,
         archs = None,
+        memory_mb = 2048,
         **kwargs):
     """Makes `<name>.so`, a `cuda_module` that Python or PyTorch loads.
 
@@ -41,6 +42,7 @@ def cuda_extension(
         cxxopts: Options for the compiler of its C++ sources.
         min_arch: As in `cuda_library`.
         archs: As in `cuda_library`.
+        memory_mb: As in `cuda_library`; the default suits PyTorch's headers.
         **kwargs: For `cuda_module`.
     """
     bindings = [bindings] if type(bindings) == "string" else bindings
@@ -72,6 +74,7 @@ def cuda_extension(
         srcs = device,
         archs = archs,
         copts = _standard(bindings, copts) + copts,
+        memory_mb = memory_mb,
         min_arch = min_arch,
         deps = [name + ".headers"],
         **common

@@ -76,10 +76,10 @@ def _base(ctx):
 
 def _contents(ctx, base, part):
     """Returns the module, its form and its path for each module of a part, or of the whole wheel."""
-    pattern = ctx.attr.module_path or ("{package}/providers/{part}/{module}.so" if part else "{package}/{module}.so")
-    folder = pattern.replace("{package}", base.package).replace("{part}", part or "all")
+    pattern = ctx.attr.module_path or ("{package}/providers/{part}/{module}.so" if part or ctx.attr.manifest else "{package}/{module}.so")
+    path = pattern.replace("{package}", base.package).replace("{part}", part or "all")
     return [
-        struct(module = module, form = form, path = folder.replace("{module}", module.name))
+        struct(module = module, form = form, path = path.replace("{module}", module.name))
         for module in _modules(ctx)
         for form in [module.per_gpu.get(_gpu(part)) if part else module.whole]
         if form

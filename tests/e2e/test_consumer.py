@@ -20,9 +20,9 @@ def consumer(clone):
 
 def test_builds_and_fetches_only_its_toolchain(consumer):
     assert "1 test passes" in consumer.bazel("test", "//...")
-    (wheel,) = consumer.workspace.glob("bazel-bin/*.whl")
+    (wheel,) = consumer.workspace.glob("bazel-bin/wheel/*.whl")
     with zipfile.ZipFile(wheel) as archive:
-        assert "libsquares.so" in archive.namelist()
+        assert "squares/libsquares.so" in archive.namelist()
 
     fetched = {
         re.split("[~+]", path.name)[-1]

@@ -54,6 +54,13 @@ def test_whole_wheel(tmp_path):
     assert (tmp_path / "bin/mine").exists()
 
 
+def test_manifest_lies_beside_the_modules():
+    folder = zipfile.Path(tools.path("WITH_MANIFEST"), "with_manifest/providers/all/")
+    described = json.loads((folder / "manifest.json").read_text())["libraries"]["probe"]
+    assert described["gpus"] == ["8.0", "9.0"]
+    assert described["size"] == len((folder / "probe.so").read_bytes())
+
+
 def test_twine():
     wheels = [WHOLE, MAIN, SM80]
     assert tools.run(sys.executable, "-m", "twine", "check", *wheels).count("PASSED") == 3

@@ -44,8 +44,9 @@ class Project:
     def build(self, *flags, status=0):
         """Returns what Bazel printed, and the kinds of the actions that it had to run."""
         log = self.clone.root.with_name("executed.json")
-        flags = ("--//cuda_rules:archs=8.0", f"--execution_log_json_file={log}", *flags)
-        output = self.clone.bazel("build", *flags, "//work:module", status=status)
+        own = [f"--execution_log_json_file={log}", f"--disk_cache={log.with_name('cache')}"]
+        command = ["build", "--//cuda_rules:archs=8.0", *own, *flags, "//work:module"]
+        output = self.clone.bazel(*command, status=status)
         spawns = json.loads("[{}]".format(log.read_text().replace("\n}{", "\n},{")))
         return output, [each["mnemonic"] for each in spawns if not each["cacheHit"]]
 

@@ -4,7 +4,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//bazel/modules:set.bzl", "module_set")
 load("//bazel/wheel:configured.bzl", "for_row")
 load("//bazel/wheel:wheels.bzl", "jit_cache_wheel")
-load("//cuda_rules:defs.bzl", "cuda_library", "cuda_module")
+load("//cuda_rules:defs.bzl", "cuda_host_library", "cuda_library", "cuda_module")
 
 # What is wrong with FlashInfer's sources rather than with the build.
 _REPORTED_CHECKS = ["build-path", "empty-kernel", "pdl-wait", "undefined-symbol"]
@@ -31,26 +31,11 @@ def stock_library(name, src, hdrs, copts, archs, rdc):
     """
     root = native.package_relative_label(name).workspace_root
     copts = [option.replace("{repository}", root) for option in copts]
-    common = {"alwayslink": True, "deps": [":headers"], "name": name, "srcs": [src]}
+    common = {"alwayslink": True, "copts": copts, "deps": [":headers"], "hdrs": hdrs, "name": name, "srcs": [src]}
     if archs:
-        cuda_library(
-            archs = archs,
-            copts = copts,
-            cpu_independent = True,
-            cutlass_pdl = False,
-            hdrs = hdrs,
-            memory_mb = 4096,
-            rdc = rdc,
-            **common
-        )
+        cuda_library(archs = archs, cpu_independent = True, cutlass_pdl = False, memory_mb = 4096, rdc = rdc, **common)
     else:
-        cc_library(
-            copts = [option.replace("$", "$$") for option in copts],
-            features = ["no_copts_tokenization"],
-            linkstatic = True,
-            textual_hdrs = hdrs,
-            **common
-        )
+        cuda_host_library(**common)
 
 def stock_module(name, deps, shared_libraries):
     """Declares one form of a module.

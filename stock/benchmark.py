@@ -17,7 +17,8 @@ from benchmarks.build import meter
 from benchmarks.build.with_bazel import Bazel, copy_checkout
 from cuda_rules.arch import Arch, ArchError
 from stock import reference
-from stock.upstream import StockError, Upstream
+from stock.errors import StockError
+from stock.upstream import Upstream
 
 _CPUS = ("x86_64", "aarch64")
 _TARGETS = [f"providers_{cpu}_cu130" for cpu in _CPUS]

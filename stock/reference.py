@@ -14,8 +14,9 @@ from bazel.pins import compilers, store
 from bazel.pins.install import ensure
 from cuda_rules.arch import Arch, ArchError
 from stock import commands, selection
+from stock.errors import StockError
 from stock.translate import translate
-from stock.upstream import StockError, Upstream, pinned_versions
+from stock.upstream import Upstream
 
 _HEADER_BUNDLES = ("cublas_13_x86_64", "curand_13_x86_64", "nvrtc_13_x86_64")
 
@@ -28,8 +29,7 @@ def add_selection(parser: argparse.ArgumentParser, *, archs: str, modules: str) 
 
 def select(args: argparse.Namespace) -> tuple[Upstream, dict[Arch, list[str]]]:
     """Returns the modules that Bazel would build for each architecture."""
-    version = selection.version(args.version, pinned_versions())
-    upstream = Upstream.pinned(version, compilers.TOOLKIT)
+    upstream = Upstream.chosen(args.version, compilers.TOOLKIT)
     catalogues = upstream.catalogues(selection.architectures(args.archs, compilers.TOOLKIT))
     graph = translate(catalogues, selection.modules_of(args.modules, catalogues.values()))
     providers = {arch: [each.name for each in held] for arch, held in graph.providers.items()}

@@ -8,6 +8,17 @@ def _watch(ctx, folder):
         if path.basename.endswith((".py", ".json", "model.bzl")):
             ctx.watch(path)
 
+def _watched_path(ctx, text):
+    """Resolves a path as a shell in the workspace would, and fetches again when it changes."""
+    path = ctx.workspace_root.get_child(ctx.getenv("HOME") + text[1:] if text.startswith("~/") else text)
+    ctx.watch(path)
+
+    # A JIT cache has <version>/<GPUs>/cached_ops/<module>. Only the names of its files matter.
+    folders = [path] if path.is_dir else []
+    for _ in range(7):
+        folders = [each for folder in folders for each in folder.readdir(watch = "yes") if each.is_dir and each.basename not in ["cubins", "generated"]]
+    return str(path)
+
 def _stock_repository_impl(ctx):
     checkout = ctx.path(Label("//:MODULE.bazel")).dirname
     for folder in _INPUTS:
@@ -23,7 +34,9 @@ def _stock_repository_impl(ctx):
         options.append("--package=%s" % ctx.path(ctx.attr.package).dirname)
     else:
         options.append("--archs=" + ctx.getenv("FLASHINFER_CUDA_ARCH_LIST", ""))
-        options.append("--version=" + ctx.getenv("FLASHINFER_STOCK_VERSION", ""))
+        version, used = [ctx.getenv("FLASHINFER_STOCK_" + name, "").strip() for name in ["VERSION", "USED"]]
+        options.append("--version=" + (_watched_path(ctx, version) if version.endswith(".whl") else version))
+        options.extend(["--used=" + _watched_path(ctx, used)] if used else [])
         options.append("--modules=" + ctx.getenv("FLASHINFER_STOCK_MODULES", ""))
 
     ctx.report_progress("Running FlashInfer's generators")

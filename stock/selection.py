@@ -1,26 +1,16 @@
-"""Reads the packager's choice of version, architectures and modules."""
+"""Reads the packager's choice of architectures and modules."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
 
 from cuda_rules import arch
+from stock.errors import StockError
 from stock.specs import Catalogue
-from stock.upstream import StockError
-
-
-def version(text: str, pinned: Sequence[str]) -> str:
-    """Returns a pinned version; by default the last."""
-    wanted = text.strip().lower().removeprefix("v") or pinned[-1]
-    if wanted not in pinned:
-        raise StockError(
-            f"flashinfer-python {wanted} is not pinned; use {' or '.join(pinned)}, "
-            "or pin it as docs/stock.md describes"
-        )
-    return wanted
 
 
 def architectures(text: str, toolkit: arch.Toolkit) -> list[arch.Arch]:
@@ -55,6 +45,22 @@ def modules(text: str, known: Collection[str], failures: Collection[str] = ()) -
 def modules_of(text: str, catalogues: Collection[Catalogue]) -> set[str]:
     known = {spec.name for each in catalogues for spec in each.specs}
     return modules(text, known, {name for each in catalogues for name in each.failures})
+
+
+def used(path: Path) -> set[str]:
+    """Returns the modules in a JIT cache folder, or in a file that lists their names or paths."""
+    if path.is_dir():
+        libraries = path.rglob("*.so")
+        names = {each.parent.name for each in libraries if each.name.startswith(each.parent.name)}
+    elif path.is_file():
+        text = re.sub(r"#.*", "", path.read_text("utf-8-sig"))
+        words = re.findall(r"""[^\s,;'"\[\]]+""", text)
+        names = {PurePosixPath(word).name.removesuffix(".so") for word in words}
+    else:
+        raise StockError(f"{path} is neither a JIT cache folder nor a list of modules")
+    if not names:
+        raise StockError(f"{path} holds no module")
+    return names
 
 
 def _no_match(pattern: str, known: Collection[str], failures: Collection[str]) -> str:

@@ -121,4 +121,7 @@ def translate(catalogues: Mapping[arch.Arch, Catalogue], selected: Collection[st
                 graph.providers[provider].append(_module(graph, spec, provider))
             except UnbuildableError as error:
                 graph.skipped[spec.name, str(error)].append(provider)
+    known = {spec.name for catalogue in catalogues.values() for spec in catalogue.specs}
+    for name in sorted(set(selected) - known):
+        graph.skipped[name, "FlashInfer's own wheels for these GPUs lack it"] += sorted(catalogues)
     return graph

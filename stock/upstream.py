@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,26 +11,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bazel.pins import store
-from bazel.pins.install import LOCKS, ensure
+from bazel.pins.install import ensure
 from cuda_rules.arch import Arch, Toolkit
-from stock import specs
+from stock import specs, versions
+from stock.errors import StockError
 
 ROOT = Path(__file__).absolute().parents[1]
 
-_BUNDLE = "flashinfer_python_"
 # All that decides what `describe` writes, beside the package and its tools.
 _DESCRIBER = ("specs.py", "upstream.py", "inside/describe.py", "inside/generators.py")
-
-
-class StockError(Exception):
-    """A request that cannot be met. The message names the cause."""
-
-
-def pinned_versions() -> list[str]:
-    """Lists the versions of flashinfer-python that have a bundle, oldest first."""
-    names = [lock.stem.removeprefix(_BUNDLE) for lock in LOCKS.glob(f"{_BUNDLE}*.json")]
-    names.sort(key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
-    return [name.replace("_", ".") for name in names]
 
 
 @dataclass(frozen=True)
@@ -48,8 +36,9 @@ class Upstream:
     """Changes with the package's content. The other paths are named after theirs."""
 
     @classmethod
-    def pinned(cls, version: str, toolkit: Toolkit) -> Upstream:
-        site = ensure(_BUNDLE + version.replace(".", "_"))
+    def chosen(cls, choice: str, toolkit: Toolkit) -> Upstream:
+        """A version, or the path of a wheel."""
+        site = versions.install(choice)
         libraries = [ensure("stock_libraries"), ensure("torch") / "lib/python3.12/site-packages"]
         return cls(site / "flashinfer", libraries, *_tools(toolkit), site.name)
 
@@ -69,7 +58,7 @@ class Upstream:
         variables: Mapping[str, str] = {},
     ) -> None:
         """Runs a module of `stock.inside`. None of the user's variables reaches it."""
-        # Our own package is called flashinfer too, so the checkout comes last.
+        # The checkout has a folder called flashinfer too, so it comes last.
         import_path = [self.package.parent, *self.libraries, ROOT]
         environment = {
             "CUDA_HOME": str(self.cuda),

@@ -1,8 +1,10 @@
+import zipfile
+
 import pytest
 
 from cuda_rules.arch import ArchError, Toolkit
-from stock import selection
-from stock.upstream import StockError, pinned_versions
+from stock import selection, versions
+from stock.errors import StockError
 
 KNOWN = ["norm", "rope", "batch_decode_f16", "batch_decode_bf16", "batch_prefill_f16"]
 CUDA = Toolkit(13, 0)
@@ -51,9 +53,61 @@ def test_refused_architectures(text, message):
         selection.architectures(text, CUDA)
 
 
-def test_version():
-    pinned = pinned_versions()
-    assert selection.version("", pinned) == pinned[-1]
-    assert selection.version(" v0.7.8.post1", pinned) == "0.7.8.post1"
-    with pytest.raises(StockError, match=r"0\.1 is not pinned; use .*0\.7\.8\.post1"):
-        selection.version("0.1", pinned)
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("", "0.7.8.post1"),
+        (" v0.7.7", "0.7.7"),
+        ("flashinfer-python==0.7.6.post1", "0.7.6.post1"),
+        ("'0.10.0rc1'", "0.10.0rc1"),
+    ],
+)
+def test_version(text, expected):
+    assert versions.parse(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("0.7.6", "too old"), ("main", "neither a version"), ("gone.whl", "is missing")],
+)
+def test_refused_versions(text, message):
+    with pytest.raises(StockError, match=message):
+        versions.install(text)
+
+
+def test_a_wheel_is_installed_under_its_content(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+    def install(name, text):
+        with zipfile.ZipFile(tmp_path / "fork.whl", "w") as wheel:
+            wheel.writestr(name, text)
+        return (versions.install(str(tmp_path / "fork.whl")) / name).read_text()
+
+    assert [install("flashinfer/aot.py", text) for text in ("one", "two")] == ["one", "two"]
+    with pytest.raises(StockError, match="not a wheel of flashinfer-python"):
+        install("other/aot.py", "")
+
+
+def test_used_modules_come_from_any_level_of_a_jit_cache(tmp_path):
+    modules = tmp_path / "0.7.7/90a/cached_ops"
+    for name in ("norm/norm.so", "rope/rope.so", "failed/build.ninja", "tmp/norm.lock"):
+        (modules / name).parent.mkdir(parents=True)
+        (modules / name).touch()
+    assert selection.used(tmp_path) == selection.used(modules) == {"norm", "rope"}
+    with pytest.raises(StockError, match="holds no module"):
+        selection.used(modules / "failed")
+    with pytest.raises(StockError, match="neither a JIT cache folder nor a list"):
+        selection.used(tmp_path / "absent")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffnorm\r\n\r\nrope  # from the second server\r\n",
+        '["norm", "rope"]',
+        "cached_ops/norm/ ./cached_ops/rope/rope.so",
+    ],
+)
+def test_used_modules_come_from_a_list(tmp_path, text):
+    (tmp_path / "used").write_text(text, "utf-8")
+    assert selection.used(tmp_path / "used") == {"norm", "rope"}

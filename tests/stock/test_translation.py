@@ -8,8 +8,9 @@ import pytest
 
 from cuda_rules.arch import Arch, Toolkit
 from stock import repository
+from stock.errors import StockError
 from stock.translate import translate
-from stock.upstream import StockError, Upstream
+from stock.upstream import Upstream
 
 ARCHS = [Arch.parse(name) for name in ("8.0", "9.0a", "10.0a", "10.3a")]
 
@@ -131,3 +132,9 @@ def test_the_repository_is_the_same_in_every_folder(tmp_path):
 def test_a_package_that_cannot_be_imported_stops_the_build(tmp_path):
     with pytest.raises(StockError, match=r"(?s)failed for 8\.0.*No module named 'absent'"):
         describe(tmp_path, ARCHS[:1], lambda path: (path / "aot.py").write_text("import absent"))
+
+
+def test_a_used_module_that_no_generator_names_is_listed_with_the_reason(catalogues):
+    graph = translate(catalogues, {"faulty", "own_variant"})
+    assert {each.name for held in graph.providers.values() for each in held} == {"faulty"}
+    assert graph.skipped["own_variant", "FlashInfer's own wheels for these GPUs lack it"] == ARCHS

@@ -25,13 +25,14 @@ _REFUSED = {
 _REFUSED_TO_NVCC = {
     name: reason
     for reason, names in {
-        "it asks for something other than an object": "cuda cubin fatbin ptx optix-ir ltoir E preprocess M generate-dependencies MM generate-nonsystem-dependencies link lib run run-args clean clean-targets dryrun fdevice-syntax-only code-ls list-gpu-code arch-ls list-gpu-arch h help V version",
+        "it asks for something other than an object": "cuda cubin fatbin ptx optix-ir ltoir E preprocess M generate-dependencies MM generate-nonsystem-dependencies link lib run run-args clean clean-targets dryrun fdevice-syntax-only code-ls list-gpu-code arch-ls list-gpu-arch h help V version tile-only tilebc tilecubin tilefatbin concat",
         "Bazel keeps only the files that a rule declares": "o output-file odir output-directory keep keep-dir save-temps objtemp objdir-as-tempdir time fdevice-time-trace MD generate-dependencies-with-compile MMD generate-nonsystem-dependencies-with-compile MF dependency-output MP generate-dependency-targets MT dependency-target-name",
-        "it is for the link; use deps, host_linkopts or, with rdc, linkopts": "l library L library-path Xlinker linker-options Xnvlink nvlink-options Xarchive archive-options shared nodlink no-device-link r relocatable-link hls host-linker-script aug-hls augment-host-linker-script",
+        "it is for the link; use deps, host_linkopts or, with rdc, linkopts": "l library L library-path Xlinker linker-options Xnvlink nvlink-options Xarchive archive-options shared nodlink no-device-link r relocatable-link host-relocatable-link hls host-linker-script aug-hls augment-host-linker-script",
         "the platform chooses the toolkit and the host compiler": "ccbin compiler-bindir arbin archiver-binary ldir libdevice-directory target-dir target-directory",
         "every source is CUDA; use cuda_host_library for C++": "x",
         "the compiler reads preprocessed text, not the source; use -lineinfo": "src-in-ptx source-in-ptx",
-        "the rules run nvcc's steps themselves; Bazel's --subcommands shows their options": "v verbose",
+        "the rules run nvcc's steps themselves; Bazel's --subcommands shows their options": "v verbose v2 verbose2",
+        "it adds a step that the rules cannot run": "enable-tile prune",
     }.items()
     for name in names.split(" ")
 }

@@ -35,6 +35,13 @@ def test_device_linking():
     assert out.item() == 42
 
 
+def test_both_sides_of_a_diamond_share_a_device_variable():
+    for path in built("DIAMOND_LIBRARIES"):
+        out = torch.zeros(2, dtype=torch.int32, device="cuda")
+        assert ctypes.CDLL(path).probe(ctypes.c_void_p(out.data_ptr())) == 42, path
+        assert out.tolist() == [1, 2], path
+
+
 def test_cub_and_thrust():
     out = torch.zeros(32, dtype=torch.int32, device="cuda")
     assert ctypes.CDLL(built("CUB_MODULE")[0]).probe(ctypes.c_void_p(out.data_ptr())) == 528

@@ -10,7 +10,7 @@ from tests import tools
 FATBINS = (".nv_fatbin", "__nv_relfatbin")
 
 # Internal names hold an id of the source: nvcc's, which hashes its absolute path, or the rules'.
-_INTERNAL = re.compile(r"(\d+)(?=_GLOBAL__N_|_INTERNAL_)|__nv_static_(\d+)_")
+_INTERNAL = re.compile(r"(\d\d)(?=_GLOBAL__N_|_INTERNAL_)|__nv_static_(\d+)_")
 
 # It spells out the working folder.
 _DWARF = re.compile(r"\.section\s+\.debug_info\s*\{.*?\}", re.DOTALL)

@@ -127,7 +127,8 @@ class Argument {
 class DeviceScope {
  public:
   explicit DeviceScope(const Argument& argument)
-      : device_(argument.on_gpu().tensor.device().device_id) {
+      : DeviceScope(argument.on_gpu().tensor.device().device_id) {}
+  explicit DeviceScope(int device) : device_(device) {
     check_cuda(cudaGetDevice(&previous_), "cudaGetDevice");
     if (previous_ != device_) check_cuda(cudaSetDevice(device_), "cudaSetDevice");
   }

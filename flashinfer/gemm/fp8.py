@@ -19,13 +19,34 @@ _MM_BACKENDS = (
 _BMM_BACKENDS = ("cublas", "auto", "cudnn", "cutlass", "cute-dsl")
 _GROUPWISE_BACKENDS = ("cutlass", "auto", "trtllm", "cutile", "cute-dsl", "specialized")
 
-# The options for each scale_granularity_mnk.
-_GRANULARITIES = {
-    (1, 128, 128): "mm_fp8_groupwise b_scale_per_128_rows",
-    (128, 128, 128): "mm_fp8_groupwise a_scale_per_128_rows b_scale_per_128_rows",
-    (1, 1, 128): "mm_fp8_groupwise",
-    (128, 1, 128): "mm_fp8_groupwise a_scale_per_128_rows",
+_GRANULARITIES = ((1, 128, 128), (128, 128, 128), (1, 1, 128), (128, 1, 128))
+# The values of scale_major_mode that each backend takes.
+_MODES: dict[str, tuple[str | None, ...]] = {
+    **dict.fromkeys(_GROUPWISE_BACKENDS, ("K", "MN")),
+    "cutile": (None, "K", "MN"),
+    "trtllm": (None, "MN"),
 }
+_GROUPWISE_OPTIONS: dict[tuple[str, str | None, tuple[int, ...]], str] = {
+    (backend, mode, granularity): "mm_fp8_groupwise"
+    + " a_scale_per_128_rows" * (granularity[0] == 128)
+    + " b_scale_per_128_rows" * (granularity[1] == 128)
+    + " scales_trtllm" * (backend == "trtllm")
+    + " scales_mn" * (mode == "MN")
+    for backend, modes in _MODES.items()
+    for mode in modes
+    for granularity in _GRANULARITIES
+}
+
+
+def _unknown_groupwise(backend: str, mode: str | None, granularity: object) -> Exception:
+    if backend not in _GROUPWISE_BACKENDS:
+        return unknown_backend(backend, _GROUPWISE_BACKENDS)
+    if mode not in _MODES[backend]:
+        return ValueError(
+            f"scale_major_mode must be one of {_MODES[backend]} for backend={backend!r}, "
+            f"not {mode!r}"
+        )
+    return ValueError(f"scale_granularity_mnk must be one of {_GRANULARITIES}, not {granularity!r}")
 
 
 @operator(_MM_BACKENDS)
@@ -114,27 +135,11 @@ def gemm_fp8_nt_groupwise(
     With ``scale_major_mode="K"`` the scales are ``[M, K/128]`` and ``[N/128, K/128]``, rounded up;
     with ``"MN"`` they have the transposed shapes. The dtype of ``out`` wins over ``out_dtype``.
     """
-    if backend not in _GROUPWISE_BACKENDS:
-        raise unknown_backend(backend, _GROUPWISE_BACKENDS)
+    options = _GROUPWISE_OPTIONS.get((backend, scale_major_mode, tuple(scale_granularity_mnk)))
+    if options is None:
+        raise _unknown_groupwise(backend, scale_major_mode, scale_granularity_mnk)
     if mma_sm not in (1, 2):
         raise ValueError(f"mma_sm must be 1 or 2, not {mma_sm!r}")
-    options = _GRANULARITIES.get(tuple(scale_granularity_mnk))  # type: ignore[arg-type]
-    if options is None:
-        raise ValueError(
-            f"scale_granularity_mnk must be one of {list(_GRANULARITIES)}, "
-            f"not {scale_granularity_mnk!r}"
-        )
-    if backend == "trtllm":
-        if scale_major_mode not in (None, "MN"):
-            raise ValueError(
-                f"scale_major_mode must be None or 'MN' for backend='trtllm', which has a layout "
-                f"of its own, not {scale_major_mode!r}"
-            )
-        options += " scales_trtllm"
-    elif scale_major_mode not in ("K", "MN") and (scale_major_mode, backend) != (None, "cutile"):
-        raise ValueError(f"scale_major_mode must be 'K' or 'MN', not {scale_major_mode!r}")
-    if scale_major_mode == "MN":
-        options += " scales_mn"
     dtype = out_dtype or torch.bfloat16
     if out is not None:
         dtype = getattr(out, "dtype", dtype)

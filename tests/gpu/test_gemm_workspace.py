@@ -1,23 +1,32 @@
 """A kernel's scratch memory is its own, in any use of graphs and streams."""
 
+import contextlib
 import gc
 
 import pytest
 import torch
 
-from flashinfer_gemm.gemm import record_tactics
+from flashinfer_gemm.gemm import force_tactic, record_tactics
 from tests.gpu.gemm_cases import make
 
 MOST_BYTES_IN_BLOCKS = 256 << 20  # csrc/gemm/binding/workspace.cc
 
 
-def workspace_of(case):
-    with record_tactics() as records:
-        case()
-    size = records[0].offered[records[0].chosen]
-    if not size:
-        pytest.skip("this GPU's kernel needs no workspace")
-    return size
+@pytest.fixture
+def workspace_of():
+    """Forces the tactic with the largest workspace for a case, and gives its size."""
+    with contextlib.ExitStack() as forced:
+
+        def force(case):
+            with record_tactics() as records:
+                case()
+            size, name = max((size, name) for name, size in records[0].offered.items())
+            if not size:
+                pytest.skip("this GPU's kernels need no workspace")
+            forced.enter_context(force_tactic(name))
+            return size
+
+        yield force
 
 
 def captured(case, pool=None):
@@ -29,8 +38,8 @@ def captured(case, pool=None):
 
 
 @pytest.mark.parametrize("past_the_limit", [False, True])
-@pytest.mark.parametrize("call", [("nvfp4", 1024, 1024, 8192), ("fp8", 250, 4200, 9088)])
-def test_graphs_of_one_pool_run_side_by_side(call, past_the_limit):
+@pytest.mark.parametrize("call", [("nvfp4", 1024, 1024, 8192), ("fp8", 100, 17000, 3072)])
+def test_graphs_of_one_pool_run_side_by_side(workspace_of, call, past_the_limit):
     cases = [make(*call, seed) for seed in range(2)]
     size, pool = workspace_of(cases[0]), torch.cuda.graph_pool_handle()
     earlier = MOST_BYTES_IN_BLOCKS // size if past_the_limit else 0
@@ -45,7 +54,7 @@ def test_graphs_of_one_pool_run_side_by_side(call, past_the_limit):
         assert all(map(torch.equal, expected, (out for _, out in graphs[-2:])))
 
 
-def test_graphs_that_are_gone_leave_room_for_others():
+def test_graphs_that_are_gone_leave_room_for_others(workspace_of):
     case = make("nvfp4", 1024, 1024, 8192)
     size = workspace_of(case)
     gc.collect()
@@ -69,7 +78,7 @@ def test_cuda_graph_trees_own_all_that_is_in_their_pool():
         assert torch.equal(compiled(case.arguments), case())
 
 
-def test_a_workspace_that_does_not_fit_raises_pytorchs_error():
+def test_a_workspace_that_does_not_fit_raises_pytorchs_error(workspace_of):
     case = make("nvfp4", 4096, 128, 8192)
     workspace_of(case)
     out = case()

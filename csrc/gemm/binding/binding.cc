@@ -19,9 +19,9 @@ Options options_in(const AnyView* arguments, int32_t count) {
   return parse_options(arguments[kCallSlots].cast<std::string>());
 }
 
-Device device_of(const Call& call) {
+Device device_of(const CallKind& kind) {
   Device device;
-  check_cuda(describe_device(call.a.tensor.device().device_id, &device), "describing the GPU");
+  check_cuda(describe_device(kind.device(), &device), "describing the GPU");
   return device;
 }
 
@@ -35,11 +35,11 @@ Array<tvm::ffi::String> names_of_tactics() {
 // bytes of workspace that it needs or -1 if it does not support the call. An empty result needs no
 // kernel, and gives an empty list.
 void make_offer(const AnyView* arguments, int32_t count, Any* result) {
-  const Call call = parse_call(arguments, options_in(arguments, count));
-  const Problem& problem = call.problem;
+  const CallKind kind(arguments, options_in(arguments, count));
+  const Problem problem = kind.problem_of(arguments);
   Array<int64_t> offer;
   if (problem.batch > 0 && problem.m > 0 && problem.n > 0) {
-    const Device device = device_of(call);
+    const Device device = device_of(kind);
     offer.push_back(default_tactic(problem, device));
     for (const Tactic& tactic : module_tactics()) {
       offer.push_back(tactic.supports(problem, device)
@@ -55,23 +55,23 @@ void make_offer(const AnyView* arguments, int32_t count, Any* result) {
 void bind_tactic(const AnyView* arguments, int32_t count, Any* result) {
   const Tactic* tactic = &module_tactics().at(arguments[0].cast<size_t>());
   const Options options = options_in(arguments + 1, count - 1);
-  const Call first = parse_call(arguments + 1, options);
-  const Device device = device_of(first);
-  FLASHINFER_REQUIRE(tactic->supports(first.problem, device))
+  const CallKind kind(arguments + 1, options);
+  const Problem first = kind.problem_of(arguments + 1);
+  const Device device = device_of(kind);
+  FLASHINFER_REQUIRE(tactic->supports(first, device))
       << "tactic " << tactic->name << " does not support this call";
-  const size_t workspace_bytes = tactic->workspace_bytes(first.problem, device);
+  const size_t workspace_bytes = tactic->workspace_bytes(first, device);
 
-  *result = Function::FromPacked([=, kind = CallKind(arguments + 1)](
-                                     const AnyView* slots, int32_t slot_count, Any* launched) {
+  *result = Function::FromPacked([=](const AnyView* slots, int32_t slot_count, Any* launched) {
     const bool same_kind = slot_count == kCallSlots && kind.includes(slots);
     *launched = same_kind;
     if (!same_kind) return;
 
-    const Call call = parse_call(slots, options);
-    const DeviceScope scope(call.a);
+    const Problem problem = kind.problem_of(slots);
+    const DeviceScope scope(device.ordinal);
     const cudaStream_t stream = scope.stream();
     const Workspace workspace(workspace_bytes, device.ordinal, stream, options.pooled_workspace);
-    check_cuda(tactic->launch(call.problem, device, {stream, workspace.data(), !options.no_pdl}),
+    check_cuda(tactic->launch(problem, device, {stream, workspace.data(), !options.no_pdl}),
                tactic->name);
   });
 }

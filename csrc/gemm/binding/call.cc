@@ -1,6 +1,7 @@
 #include "csrc/gemm/binding/call.h"
 
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "csrc/gemm/binding/layout_checks.h"
@@ -18,9 +19,6 @@ constexpr int kShuffleRows = 32;
 Argument read_tensor(AnyView slot, const char* name) {
   const auto tensor = slot.try_cast<TensorView>();
   FLASHINFER_REQUIRE(tensor.has_value()) << name << " must be a tensor, not " << slot.GetTypeKey();
-  // A subclass that wraps other tensors, such as DTensor, has a shape but no address.
-  FLASHINFER_REQUIRE(tensor->data_ptr() || tensor->numel() == 0)
-      << name << " has no memory of its own; pass a plain tensor";
   return {name, *tensor};
 }
 
@@ -32,151 +30,12 @@ int32_t checked_extent(const Argument& source, const char* name, int64_t size, i
   return static_cast<int32_t>(size);
 }
 
-class Parser {
- public:
-  Parser(const AnyView* slots, const Options& options)
-      : slots_(slots),
-        options_(options),
-        tokens_(tokens_of(options.format)),
-        weights_(weights_of(options.format)),
-        a_(read_tensor(slots[kA], options.batched ? "A" : "a")),
-        out_(read_tensor(slots[kOut], "out").on_device_of(a_)),
-        b_(input(kB, options.batched ? "B" : "b")) {}
-
-  Call parse() {
-    p_.format = options_.format;
-    p_.batch_invariant = options_.batch_invariant;
-    read_tokens();
-    weights_.packing == Packing::kTiles ? read_packed_weights() : read_weights();
-    if (tokens_.scale == ScaleType::kFloat) read_group_scales();
-    if (tokens_.has_swizzled_scales()) read_swizzled_scales();
-    read_epilogue();
-    read_output(out_, &p_);
-    return {p_, a_};
-  }
-
- private:
-  bool is_given(CallSlot slot) const { return slots_[slot].type_index() != kTVMFFINone; }
-
-  Argument input(CallSlot slot, const char* name) const {
-    const Argument argument = read_tensor(slots_[slot], name).on_device_of(a_);
-    require_disjoint(out_, argument);
-    return argument;
-  }
-
-  void read_tokens() {
-    require_disjoint(out_, a_);
-    p_.a.type = read_value_type(a_, tokens_);
-    const int k_dim = a_.tensor.ndim() - 1;
-    if (options_.batched) p_.batch = checked_extent(a_, "a batch", a_.tensor.size(0));
-    p_.m = checked_extent(a_, "M", a_.tensor.size(k_dim - 1));
-    p_.k = checked_extent(a_, "K", a_.tensor.size(k_dim) * (tokens_.bits == 4 ? 2 : 1),
-                          has_blocked_weights() ? kWeightBlock : k_multiple(p_.format));
-    FLASHINFER_REQUIRE(p_.k > 0) << a_.name << " has K = 0";
-    read_values(a_, k_dim - 1, k_dim, &p_.a);
-  }
-
-  bool has_blocked_weights() const {
-    return options_.shuffled && weights_.scale == ScaleType::kNone;
-  }
-
-  void read_weights() {
-    p_.b.type = read_value_type(b_, weights_);
-    p_.n = checked_extent(b_, "N", out_.tensor.size(-1), options_.shuffled ? kShuffleRows : 1);
-    if (has_blocked_weights()) {
-      p_.b_layout = WeightLayout::kShuffledBlocked;
-      p_.b.row_stride = kWeightBlock;
-      p_.b.data = b_.shape({p_.k / kWeightBlock, p_.n, kWeightBlock})
-                      .contiguous()
-                      .aligned(kOperandAlignment)
-                      .data();
-      return;
-    }
-    if (options_.shuffled) p_.b_layout = WeightLayout::kShuffled;
-
-    // FlashInfer's batched and block-scaled operators take [K, N], and its others [N, K].
-    const int last = a_.tensor.ndim() - 1;
-    const bool transposed = options_.batched || weights_.has_swizzled_scales();
-    const int k_dim = transposed ? last - 1 : last, n_dim = transposed ? last : last - 1;
-    FLASHINFER_REQUIRE(b_.tensor.size(k_dim) == a_.tensor.size(last))
-        << b_.name << " must have size " << a_.tensor.size(last) << " in dimension " << k_dim
-        << " to match the K of " << a_.name << ", not " << b_.tensor.size(k_dim);
-    if (options_.batched) b_.shape({p_.batch, p_.k, p_.n});
-    read_values(b_, n_dim, k_dim, &p_.b);
-  }
-
-  void read_packed_weights() {
-    const Argument scales = input(kBScale, "b_descale");
-    p_.n = checked_extent(b_, "N", out_.tensor.size(-1));
-    require_packed_k(scales, p_.k);
-    p_.b.data = read_packed_tiles(b_, p_.n, p_.k, kPackedTileValueBytes);
-    p_.b.scales = read_packed_tiles(scales, p_.n, p_.k, kPackedTileScaleBytes);
-  }
-
-  void read_group_scales() {
-    const int64_t groups = ceil_div(int64_t{p_.k}, tokens_.block);
-    const GroupScales a(input(kAScale, "a_scale"), p_.m, groups, options_.a_scale_per_128_rows);
-    const GroupScales b(input(kBScale, "b_scale"), p_.n, groups, options_.b_scale_per_128_rows);
-    if (options_.scales_trtllm) {
-      read_trtllm_group_scales(a, b, options_.scales_mn, &p_);
-    } else {
-      a.read(options_.scales_mn, &p_.a);
-      b.read(options_.scales_mn, &p_.b);
-    }
-  }
-
-  void read_swizzled_scales() {
-    p_.a_scales_8x4 = options_.a_scale_8x4;
-    const SfLayout layout = p_.a_scales_8x4 ? SfLayout::k8x4 : SfLayout::k128x4;
-    p_.a.scales = read_block_scales(input(kAScale, "a_descale"), tokens_, layout, p_.m, p_.k,
-                                    /*usually_transposed=*/false);
-    p_.b.scales = read_block_scales(input(kBScale, "b_descale"), weights_, SfLayout::k128x4, p_.n,
-                                    p_.k, /*usually_transposed=*/true);
-  }
-
-  void read_epilogue() {
-    if (options_.batched) {
-      read_global_scale(kAScale, "A_scale", 0);
-      read_global_scale(kBScale, "B_scale", 1);
-    } else if (is_given(kAlpha)) {
-      read_global_scale(kAlpha, "alpha", 0);
-    }
-    if (is_given(kBias)) {
-      p_.epilogue.bias =
-          input(kBias, "bias").dtype({out_.tensor.dtype()}).shape({p_.n}).contiguous().data();
-    }
-  }
-
-  // Python has made the scale a float, or a contiguous float32 tensor.
-  void read_global_scale(CallSlot slot, const char* name, int index) {
-    if (const auto number = slots_[slot].as<double>()) {
-      const float factor = p_.epilogue.factor * static_cast<float>(*number);
-      const bool vanishes = factor == 0 && p_.epilogue.factor != 0 && *number != 0;
-      FLASHINFER_REQUIRE(std::isfinite(factor) && !vanishes)
-          << name << " must be finite and within the range of float32, not " << *number;
-      p_.epilogue.factor = factor;
-      return;
-    }
-    const Argument scale = input(slot, name);
-    const int64_t count = scale.tensor.numel();
-    if (count == 1 || tokens_.bits != 4) {
-      p_.epilogue.tensor_scales[index] = scale.numel(1).data<float>();
-      return;
-    }
-    // [1, N] would be a scale for each column, which has the right length when M = N.
-    const bool is_row = scale.tensor.ndim() == 2 && scale.tensor.size(0) == 1;
-    FLASHINFER_REQUIRE(count == p_.m && !is_row)
-        << name << " must have 1 element, or M = " << p_.m << " as [M] or [M, 1]; its shape is "
-        << shape_text(scale.tensor);
-    p_.epilogue.row_scales = scale.data<float>();
-  }
-
-  const AnyView* const slots_;
-  const Options& options_;
-  const OperandTraits tokens_, weights_;
-  const Argument a_, out_, b_;
-  Problem p_;
-};
+// A subclass that wraps other tensors, such as DTensor, has a shape but no address.
+char* address_of(const Argument& argument, int64_t bytes) {
+  FLASHINFER_REQUIRE(argument.tensor.data_ptr() || bytes == 0)
+      << argument.name << " has no memory of its own; pass a plain tensor";
+  return argument.data<char>();
+}
 
 // Gives `visit` each fact of a CallKind, until it returns false.
 template <class Visit>
@@ -201,11 +60,156 @@ bool all_facts(const AnyView* slots, Visit visit) {
 
 }  // namespace
 
-Call parse_call(const AnyView* slots, const Options& options) {
-  return Parser(slots, options).parse();
-}
+class CallKind::Parser {
+ public:
+  Parser(const AnyView* slots, const Options& options, CallKind& kind)
+      : slots_(slots),
+        options_(options),
+        kind_(kind),
+        p_(kind.problem_),
+        tokens_(tokens_of(options.format)),
+        weights_(weights_of(options.format)),
+        out_(read_tensor(slots[kOut], "out").on_gpu()),
+        a_(input(kA, options.batched ? "A" : "a", &p_.a.data)),
+        b_(input(kB, options.batched ? "B" : "b", &p_.b.data)) {}
 
-CallKind::CallKind(const AnyView* slots) {
+  void parse() {
+    p_.format = options_.format;
+    p_.batch_invariant = options_.batch_invariant;
+    read_tokens();
+    weights_.packing == Packing::kTiles ? read_packed_weights() : read_weights();
+    if (tokens_.scale == ScaleType::kFloat) read_group_scales();
+    if (tokens_.has_swizzled_scales()) read_swizzled_scales();
+    read_epilogue();
+    read_output(out_, &p_);
+    kind_.out_bytes_ = span_of(out_);
+    kind_.device_ = out_.tensor.device().device_id;
+  }
+
+ private:
+  bool is_given(CallSlot slot) const { return slots_[slot].type_index() != kTVMFFINone; }
+
+  // Reads a tensor, and notes that its address belongs in that field of the problem.
+  template <typename T>
+  Argument input(CallSlot slot, const char* name, const T** field) {
+    const Argument argument = read_tensor(slots_[slot], name).on_device_of(out_);
+    const size_t offset = reinterpret_cast<char*>(field) - reinterpret_cast<char*>(&p_);
+    kind_.tensors_.push_back({slot, name, offset, span_of(argument)});
+    return argument;
+  }
+
+  void read_tokens() {
+    p_.a.type = read_value_type(a_, tokens_);
+    const int k_dim = a_.tensor.ndim() - 1;
+    if (options_.batched) p_.batch = checked_extent(a_, "a batch", a_.tensor.size(0));
+    p_.m = checked_extent(a_, "M", a_.tensor.size(k_dim - 1));
+    p_.k = checked_extent(a_, "K", a_.tensor.size(k_dim) * (tokens_.bits == 4 ? 2 : 1),
+                          has_blocked_weights() ? kWeightBlock : k_multiple(p_.format));
+    FLASHINFER_REQUIRE(p_.k > 0) << a_.name << " has K = 0";
+    read_values(a_, k_dim - 1, k_dim, &p_.a);
+  }
+
+  bool has_blocked_weights() const {
+    return options_.shuffled && weights_.scale == ScaleType::kNone;
+  }
+
+  void read_weights() {
+    p_.b.type = read_value_type(b_, weights_);
+    p_.n = checked_extent(b_, "N", out_.tensor.size(-1), options_.shuffled ? kShuffleRows : 1);
+    if (has_blocked_weights()) {
+      p_.b_layout = WeightLayout::kShuffledBlocked;
+      p_.b.row_stride = kWeightBlock;
+      b_.shape({p_.k / kWeightBlock, p_.n, kWeightBlock}).contiguous().aligned(kOperandAlignment);
+      return;
+    }
+    if (options_.shuffled) p_.b_layout = WeightLayout::kShuffled;
+
+    // FlashInfer's batched and block-scaled operators take [K, N], and its others [N, K].
+    const int last = a_.tensor.ndim() - 1;
+    const bool transposed = options_.batched || weights_.has_swizzled_scales();
+    const int k_dim = transposed ? last - 1 : last, n_dim = transposed ? last : last - 1;
+    FLASHINFER_REQUIRE(b_.tensor.size(k_dim) == a_.tensor.size(last))
+        << b_.name << " must have size " << a_.tensor.size(last) << " in dimension " << k_dim
+        << " to match the K of " << a_.name << ", not " << b_.tensor.size(k_dim);
+    if (options_.batched) b_.shape({p_.batch, p_.k, p_.n});
+    read_values(b_, n_dim, k_dim, &p_.b);
+  }
+
+  void read_packed_weights() {
+    const Argument scales = input(kBScale, "b_descale", &p_.b.scales);
+    p_.n = checked_extent(b_, "N", out_.tensor.size(-1));
+    require_packed_k(scales, p_.k);
+    check_packed_tiles(b_, p_.n, p_.k, kPackedTileValueBytes);
+    check_packed_tiles(scales, p_.n, p_.k, kPackedTileScaleBytes);
+  }
+
+  void read_group_scales() {
+    const int64_t groups = ceil_div(int64_t{p_.k}, tokens_.block);
+    const GroupScales a(input(kAScale, "a_scale", &p_.a.scales), p_.m, groups,
+                        options_.a_scale_per_128_rows);
+    const GroupScales b(input(kBScale, "b_scale", &p_.b.scales), p_.n, groups,
+                        options_.b_scale_per_128_rows);
+    if (options_.scales_trtllm) {
+      read_trtllm_group_scales(a, b, options_.scales_mn, &p_);
+    } else {
+      a.read(options_.scales_mn, &p_.a);
+      b.read(options_.scales_mn, &p_.b);
+    }
+  }
+
+  void read_swizzled_scales() {
+    p_.a_scales_8x4 = options_.a_scale_8x4;
+    const SfLayout layout = p_.a_scales_8x4 ? SfLayout::k8x4 : SfLayout::k128x4;
+    check_block_scales(input(kAScale, "a_descale", &p_.a.scales), tokens_, layout, p_.m, p_.k,
+                       /*usually_transposed=*/false);
+    check_block_scales(input(kBScale, "b_descale", &p_.b.scales), weights_, SfLayout::k128x4, p_.n,
+                       p_.k, /*usually_transposed=*/true);
+  }
+
+  void read_epilogue() {
+    if (options_.batched) {
+      read_global_scale(kAScale, "A_scale", 0);
+      read_global_scale(kBScale, "B_scale", 1);
+    } else if (is_given(kAlpha)) {
+      read_global_scale(kAlpha, "alpha", 0);
+    }
+    if (is_given(kBias)) {
+      input(kBias, "bias", &p_.epilogue.bias)
+          .dtype({out_.tensor.dtype()})
+          .shape({p_.n})
+          .contiguous();
+    }
+  }
+
+  void read_global_scale(CallSlot slot, const char* name, int index) {
+    if (slots_[slot].type_index() == kTVMFFIFloat) {
+      kind_.numbers_.push_back({slot, name, 0, 0});
+      return;
+    }
+    const int64_t count = read_tensor(slots_[slot], name).tensor.numel();
+    if (count == 1 || tokens_.bits != 4) {
+      input(slot, name, &p_.epilogue.tensor_scales[index]).dtype({kFloat32}).numel(1);
+      return;
+    }
+    const Argument scale =
+        input(slot, name, &p_.epilogue.row_scales).dtype({kFloat32}).contiguous();
+    // [1, N] would be a scale for each column, which has the right length when M = N.
+    const bool is_row = scale.tensor.ndim() == 2 && scale.tensor.size(0) == 1;
+    FLASHINFER_REQUIRE(count == p_.m && !is_row)
+        << name << " must have 1 element, or M = " << p_.m << " as [M] or [M, 1]; its shape is "
+        << shape_text(scale.tensor);
+  }
+
+  const AnyView* const slots_;
+  const Options& options_;
+  CallKind& kind_;
+  Problem& p_;
+  const OperandTraits tokens_, weights_;
+  const Argument out_, a_, b_;
+};
+
+CallKind::CallKind(const AnyView* slots, const Options& options) {
+  Parser(slots, options, *this).parse();
   all_facts(slots, [&](int64_t fact) {
     facts_.push_back(fact);
     return true;
@@ -215,6 +219,30 @@ CallKind::CallKind(const AnyView* slots) {
 // A count comes before what it counts, so a call differs before it can run past the end.
 bool CallKind::includes(const AnyView* slots) const {
   return all_facts(slots, [next = facts_.data()](int64_t fact) mutable { return *next++ == fact; });
+}
+
+Problem CallKind::problem_of(const AnyView* slots) const {
+  Problem p = problem_;
+  const Argument out = read_tensor(slots[kOut], "out");
+  char* const out_start = address_of(out, out_bytes_);
+  p.out = out_start;
+  for (const Input& input : tensors_) {
+    const Argument tensor = read_tensor(slots[input.slot], input.name);
+    const char* const start = address_of(tensor, input.bytes);
+    std::memcpy(reinterpret_cast<char*>(&p) + input.field, &start, sizeof(start));
+    if (start < out_start + out_bytes_ && out_start < start + input.bytes) {
+      require_disjoint(out, tensor);
+    }
+  }
+  for (const Input& input : numbers_) {
+    const double number = slots[input.slot].cast<double>();
+    const float factor = p.epilogue.factor * static_cast<float>(number);
+    const bool vanishes = factor == 0 && p.epilogue.factor != 0 && number != 0;
+    FLASHINFER_REQUIRE(std::isfinite(factor) && !vanishes)
+        << input.name << " must be finite and within the range of float32, not " << number;
+    p.epilogue.factor = factor;
+  }
+  return p;
 }
 
 }  // namespace flashinfer::gemm

@@ -15,27 +15,41 @@ namespace flashinfer::gemm {
 // A call is these arguments in this order, as `Call` in flashinfer/gemm/call.py has them.
 enum CallSlot { kA, kB, kAScale, kBScale, kAlpha, kBias, kOut, kCallSlots };
 
-struct Call {
-  Problem problem;
-  Argument a;  // its device and stream are the call's
-};
-
-// Reads kCallSlots arguments. Raises ValueError unless all that Problem requires of them holds.
+// The calls that agree in each argument's type, and in each tensor's device, dtype, shape, strides
+// and alignment. That is all that a choice of tactic may depend on, so calls of one kind get the
+// same tactic, whichever came first, and the same bits. It is also all that most checks depend on,
+// so those run once for a kind.
 //
 // What it takes to allocate a result is checked where that happens, in arguments.py: the ranks of
 // `a` and `b`, and the shape and the dtype of `out`.
-Call parse_call(const tvm::ffi::AnyView* slots, const Options& options);
-
-// All that a check or a choice of tactic may depend on, overlap and the values of numbers aside:
-// each argument's type, and a tensor's device, dtype, shape, strides and alignment. Calls of one
-// kind get the same tactic, whichever came first, and so the same bits.
 class CallKind {
  public:
-  explicit CallKind(const tvm::ffi::AnyView* slots);
+  // Takes kCallSlots arguments. Raises ValueError unless their kind suits the options.
+  CallKind(const tvm::ffi::AnyView* slots, const Options& options);
+
   bool includes(const tvm::ffi::AnyView* slots) const;
 
+  // For a call of this kind. Raises ValueError if its addresses or numbers will not do, so all that
+  // Problem requires then holds.
+  Problem problem_of(const tvm::ffi::AnyView* slots) const;
+
+  int device() const { return device_; }
+
  private:
+  class Parser;
+
+  struct Input {
+    CallSlot slot;
+    const char* name;
+    size_t field;   // the offset in Problem of the pointer to a tensor
+    int64_t bytes;  // the tensor's span
+  };
+
   std::vector<int64_t> facts_;
+  Problem problem_;  // without its pointers and its factor
+  std::vector<Input> tensors_, numbers_;
+  int64_t out_bytes_;
+  int device_;
 };
 
 }  // namespace flashinfer::gemm

@@ -59,7 +59,7 @@ void read_values(const Argument& values, int row_dim, int k_dim, Operand* operan
   const int64_t bytes = values.element_bytes(), row_bytes = tensor.size(k_dim) * bytes;
   // An odd number of NVFP4 blocks makes rows that end halfway through 16 bytes.
   const int alignment = row_bytes % kOperandAlignment == 0 ? kOperandAlignment : 8;
-  operand->data = values.aligned(alignment).data();
+  values.aligned(alignment);
   operand->row_stride = stride_or(tensor, row_dim, tensor.size(k_dim)) * bytes;
   operand->batch_stride = tensor.ndim() == 3 ? stride_or(tensor, 0, 0) * bytes : 0;
   FLASHINFER_REQUIRE(operand->row_stride >= row_bytes)
@@ -69,8 +69,8 @@ void read_values(const Argument& values, int row_dim, int k_dim, Operand* operan
       << " bytes; make it contiguous";
 }
 
-const void* read_block_scales(const Argument& scales, const OperandTraits& traits, SfLayout layout,
-                              int64_t rows, int64_t k, bool usually_transposed) {
+void check_block_scales(const Argument& scales, const OperandTraits& traits, SfLayout layout,
+                        int64_t rows, int64_t k, bool usually_transposed) {
   check_scale_type(scales, traits);
   const TensorView& tensor = scales.tensor;
   const bool transposed = !scales.is_contiguous();
@@ -95,7 +95,7 @@ const void* read_block_scales(const Argument& scales, const OperandTraits& trait
                            << " scales in the " << (layout == SfLayout::k8x4 ? "8x4" : "128x4")
                            << " layout, which are those of " << rows << " rows with K = " << k
                            << "; its shape is " << shape_text(tensor);
-  return scales.aligned(kOperandAlignment).data();
+  scales.aligned(kOperandAlignment);
 }
 
 GroupScales::GroupScales(const Argument& scales, int64_t operand_rows, int64_t groups,
@@ -107,7 +107,6 @@ GroupScales::GroupScales(const Argument& scales, int64_t operand_rows, int64_t g
 
 void GroupScales::read(bool groups_first, Operand* operand) const {
   groups_first ? scales_.shape({groups_, rows_}) : scales_.shape({rows_, groups_});
-  operand->scales = scales_.data();
   operand->scale_rows_log2 = rows_log2_;
   operand->scale_row_stride = stride_or(scales_.tensor, groups_first ? 1 : 0, 1);
   operand->scale_k_stride = stride_or(scales_.tensor, groups_first ? 0 : 1, 1);
@@ -152,14 +151,14 @@ void require_packed_k(const Argument& scales, int64_t k) {
                                     << " were prepared with K = " << packed_k;
 }
 
-void* read_packed_tiles(const Argument& tiles, int64_t n, int64_t k, int tile_bytes) {
+void check_packed_tiles(const Argument& tiles, int64_t n, int64_t k, int tile_bytes) {
   const TensorView& tensor = tiles.dtype({kUInt8}).tensor;
   const int64_t height = n / kPackedTileRows, width = ceil_div(k, kPackedTileColumns);
   FLASHINFER_REQUIRE(tensor.ndim() >= 3 && tensor.size(0) == height && tensor.size(1) == width &&
                      tensor.size(2) == tile_bytes && tensor.numel() == height * width * tile_bytes)
       << tiles.name << " must come from prepare_bf16_fp4_weights for a weight of size [" << n
       << ", " << k << "]; its shape is " << shape_text(tensor);
-  return tiles.contiguous().aligned(kOperandAlignment).data();
+  tiles.contiguous().aligned(kOperandAlignment);
 }
 
 void read_output(const Argument& out, Problem* problem) {
@@ -177,7 +176,6 @@ void read_output(const Argument& out, Problem* problem) {
   FLASHINFER_REQUIRE(row_stride >= n && batches_apart)
       << out.name << " has elements that share memory";
 
-  problem->out = out.data();
   problem->epilogue.out_type = tensor.dtype() == kBFloat16 ? OutputType::kBf16 : OutputType::kFp16;
   problem->out_row_stride = row_stride;
   problem->out_batch_stride = batch_stride;

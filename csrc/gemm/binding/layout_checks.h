@@ -18,20 +18,20 @@ std::string shape_text(const TensorView& tensor);
 // Checks the dtype of an operand's values. The result matters only for FP8.
 Fp8Type read_value_type(const Argument& values, const OperandTraits& traits);
 
-// Fills in the address and strides of a matrix, or of a batch of them along dimension 0.
+// Fills in the strides of a matrix, or of a batch of them along dimension 0.
 void read_values(const Argument& values, int row_dim, int k_dim, Operand* operand);
 
-// The address of the swizzled one-byte scales of a [rows, k] matrix. They may be flat, a matrix or
+// Checks the swizzled one-byte scales of a [rows, k] matrix. They may be flat, a matrix or
 // its `.T`. A square one must be whichever of the last two is usual.
-const void* read_block_scales(const Argument& scales, const OperandTraits& traits, SfLayout layout,
-                              int64_t rows, int64_t k, bool usually_transposed);
+void check_block_scales(const Argument& scales, const OperandTraits& traits, SfLayout layout,
+                        int64_t rows, int64_t k, bool usually_transposed);
 
 // An operand's float scales: one for each row or each 128 rows, in each group along K.
 class GroupScales {
  public:
   GroupScales(const Argument& scales, int64_t operand_rows, int64_t groups, bool per_128_rows);
 
-  // Fills in the scales from [rows, groups], or from [groups, rows] if `groups_first`.
+  // Fills in the strides of scales that are [rows, groups], or [groups, rows] if `groups_first`.
   void read(bool groups_first, Operand* operand) const;
 
   // Whether the tensor is [groups, rows] and not its `.T`, given which of the two is contiguous.
@@ -54,10 +54,10 @@ void read_trtllm_group_scales(const GroupScales& a, const GroupScales& b, bool m
 // dimension of size 1 for each block of the last tile. Scales without any fit every such K.
 void require_packed_k(const Argument& scales, int64_t k);
 
-// The address of the values or scales of packed [n, k] weights, as [N/16, ceil(K/64), tile_bytes].
-void* read_packed_tiles(const Argument& tiles, int64_t n, int64_t k, int tile_bytes);
+// Checks the values or scales of packed [n, k] weights: [N/16, ceil(K/64), tile_bytes].
+void check_packed_tiles(const Argument& tiles, int64_t n, int64_t k, int tile_bytes);
 
-// Fills in the address, type and strides of an output that has the right shape and dtype.
+// Fills in the type and strides of an output that has the right shape and dtype.
 void read_output(const Argument& out, Problem* problem);
 
 }  // namespace flashinfer::gemm

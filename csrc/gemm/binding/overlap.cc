@@ -77,6 +77,10 @@ bool overlap(const Argument& one, const Argument& other) {
 
 }  // namespace
 
+int64_t span_of(const Argument& argument) {
+  return argument.tensor.numel() == 0 ? 0 : reach_of(argument) + 1;
+}
+
 void require_disjoint(const Argument& out, const Argument& input) {
   FLASHINFER_REQUIRE(!overlap(out, input)) << out.name << " must not overlap " << input.name;
 }

@@ -5,6 +5,9 @@
 
 namespace flashinfer::gemm {
 
+// The bytes from a tensor's first to the end of its last, or 0 if it is empty.
+int64_t span_of(const Argument& argument);
+
 // A kernel's blocks write their results while others still read. This raises ValueError only if
 // the two really share a byte, so they may be different columns of one buffer.
 void require_disjoint(const Argument& out, const Argument& input);

@@ -14,18 +14,18 @@ void pack(TensorView values, TensorView scales, TensorView packed_values,
   const int64_t n = values.size(0), k = values.size(1) * 2;
   FLASHINFER_REQUIRE(n % kPackedTileRows == 0 && k % 16 == 0 && k > 0 && (n | k) <= INT32_MAX)
       << "b must have N and K that are multiples of 16 and below 2^31, not " << n << " and " << k;
-  const void* block_scales =
-      read_block_scales(Argument("b_descale", scales).on_device_of(b), kTraits, SfLayout::k128x4, n,
-                        k, /*usually_transposed=*/false);
-  void* value_tiles = read_packed_tiles(Argument("packed_values", packed_values).on_device_of(b), n,
-                                        k, kPackedTileValueBytes);
-  void* scale_tiles = read_packed_tiles(Argument("packed_scales", packed_scales).on_device_of(b), n,
-                                        k, kPackedTileScaleBytes);
+  const Argument b_descale("b_descale", scales);
+  const Argument value_tiles("packed_values", packed_values);
+  const Argument scale_tiles("packed_scales", packed_scales);
+  check_block_scales(b_descale.on_device_of(b), kTraits, SfLayout::k128x4, n, k,
+                     /*usually_transposed=*/false);
+  check_packed_tiles(value_tiles.on_device_of(b), n, k, kPackedTileValueBytes);
+  check_packed_tiles(scale_tiles.on_device_of(b), n, k, kPackedTileScaleBytes);
   if (n == 0) return;
   const DeviceScope scope(b);
-  check_cuda(
-      pack_nvfp4_weights(b.data(), block_scales, n, k, value_tiles, scale_tiles, scope.stream()),
-      "packing the weights");
+  check_cuda(pack_nvfp4_weights(b.data(), b_descale.data(), n, k, value_tiles.data(),
+                                scale_tiles.data(), scope.stream()),
+             "packing the weights");
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace {
 
 // A server may capture thousands of graphs, so their blocks have a limit on each device. Past it, a
 // graph allocates and frees the memory itself, and the driver shares it among the graphs of a
-// stream. That is slower, since those steps keep a kernel from overlapping its neighbours.
+// stream. Such a graph cannot be cloned or nested, and may find no memory when it is replayed.
 constexpr size_t kMostBytesInBlocks = size_t{256} << 20;
 
 struct Capture {

@@ -1,4 +1,5 @@
 // The GEMMs' argument checks without a kernel behind them. CPU tensors stand in for CUDA ones.
+#include <tvm/ffi/container/array.h>
 #include <tvm/ffi/container/map.h>
 #include <tvm/ffi/string.h>
 
@@ -36,8 +37,8 @@ class OnGpu {
 Function parse() {
   return Function::FromPacked([](PackedArgs call, Any* result) {
     const OnGpu moved(call.data());
-    const Problem p =
-        parse_call(moved.slots, parse_options(call[kCallSlots].cast<std::string>())).problem;
+    const CallKind kind(moved.slots, parse_options(call[kCallSlots].cast<std::string>()));
+    const Problem p = kind.problem_of(moved.slots);
     *result = tvm::ffi::Map<tvm::ffi::String, Any>{
         {"m", p.m},
         {"n", p.n},
@@ -54,10 +55,21 @@ Function parse() {
   });
 }
 
-// same_kind(call..., other call...)
-Function same_kind() {
+// addresses(call..., options, later call...) gives the later call's pointers, if it is of that
+// kind.
+Function addresses() {
   return Function::FromPacked([](PackedArgs calls, Any* result) {
-    *result = CallKind(calls.data()).includes(calls.data() + kCallSlots);
+    const OnGpu first(calls.data()), later(calls.data() + kCallSlots + 1);
+    const CallKind kind(first.slots, parse_options(calls[kCallSlots].cast<std::string>()));
+    if (!kind.includes(later.slots)) return;
+    const Problem p = kind.problem_of(later.slots);
+    tvm::ffi::Array<int64_t> pointers;
+    for (const void* pointer :
+         std::initializer_list<const void*>{p.a.data, p.b.data, p.a.scales, p.b.scales,
+                                            p.epilogue.tensor_scales[0], p.epilogue.bias, p.out}) {
+      pointers.push_back(reinterpret_cast<int64_t>(pointer));
+    }
+    *result = pointers;
   });
 }
 
@@ -68,7 +80,7 @@ void disjoint(TensorView out, TensorView input) {
 }  // namespace
 
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(get_parse, parse);
-TVM_FFI_DLL_EXPORT_TYPED_FUNC(get_same_kind, same_kind);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(get_addresses, addresses);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(require_disjoint, disjoint);
 
 }  // namespace flashinfer::gemm

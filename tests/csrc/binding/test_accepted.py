@@ -1,5 +1,6 @@
 """What FlashInfer's callers and real checkpoints pass reaches a kernel as the problem they mean."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -112,12 +113,28 @@ def test_an_output_beside_its_input(problems):
     assert len(problems) == 1
 
 
-def test_a_kind_of_call_is_all_that_a_check_could_ask(checks):
-    same_kind = checks.get_same_kind()
-    wide = torch.zeros(4, 32, dtype=torch.uint8)
-    first = [wide[:, :16], wide, None, None, 1.0, None, wide]
-    assert same_kind(*first, wide[:, 16:], wide.clone(), None, None, 2.0, None, wide)
-    others = wide[:, 8:24], wide[:3, :16], wide[:, :16].contiguous(), wide.view(E4M3)[:, :16]
-    for other in (*others, wide[:, :16, None], None, 1.0):
-        assert not same_kind(*first, other, *first[1:])
-    assert not same_kind(*first, *first[:4], torch.ones(1), *first[5:])
+def test_a_later_call_of_the_same_kind_brings_its_own_addresses(checks):
+    def call():
+        a, b, a_scale, b_scale = (torch.zeros(n, 64, dtype=torch.uint8) for n in (4, 8, 8, 8))
+        bias, out = (torch.zeros(size, dtype=torch.bfloat16) for size in ((8,), (4, 8)))
+        return [
+            a[:, :32],
+            b[:, :32].T,
+            a_scale.flatten(),
+            b_scale.flatten(),
+            torch.ones(1),
+            bias,
+            out,
+        ]
+
+    addresses = functools.partial(checks.get_addresses(), *call(), "mm_nvfp4")
+    later = call()
+    assert list(addresses(*later)) == [each.data_ptr() for each in later]
+    with pytest.raises(ValueError, match="out must not overlap bias"):
+        addresses(*later[:5], later[6][2], later[6])
+
+    a = later[0]
+    misaligned = a.as_strided(a.shape, a.stride(), 8)
+    for other in (misaligned, a[:3], a.contiguous(), a.view(E4M3), a[..., None], None, 1.0):
+        assert addresses(other, *later[1:]) is None
+    assert addresses(*later[:4], 1.0, *later[5:]) is None

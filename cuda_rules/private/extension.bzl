@@ -8,11 +8,8 @@ _BINDINGS = ["nanobind", "pybind11", "python", "python_abi3", "torch", "torch_py
 _HOST_SOURCES = (".cc", ".cpp", ".cxx")
 
 def _standard(bindings, options):
-    """The C++ standard that torch.utils.cpp_extension would choose, unless the options name one."""
-    if not any([each.startswith("torch") for each in bindings]) or "-std" in str(options):
-        return []
-    older = {Label("//cuda_rules/extensions:torch_" + version): [] for version in ["2.9", "2.10"]}
-    return select(older | {"//conditions:default": ["-std=c++20"]})
+    """Recent PyTorch needs C++20. Older versions get it too, so that all can share device code."""
+    return ["-std=c++20"] if any([each.startswith("torch") for each in bindings]) and "-std" not in str(options) else []
 
 def cuda_extension(
         name,

@@ -9,7 +9,10 @@ from pathlib import PurePosixPath
 from cuda_rules.audit.library import Library
 
 # Python's C API, and the parts of glibc that every Python process has loaded.
-_PROCESS = r"_?Py(?!Init_)[A-Z_]\w*|dl[a-z]+|(pthread|sem|shm|clock)_\w+|environ"
+_PROCESS = (
+    r"_?Py(?!Init_)[A-Z_]\w*"
+    r"|dl(addr1?|close|error|info|m?open|v?sym)|(pthread|sem|shm)_\w+|clock_get(res|time)"
+)
 
 # The start of a mangled function, variable, vtable, typeinfo, thunk or guard in a namespace.
 _IN_NAMESPACE = r"_Z(T[VTISHW]|T[hv][n\d_]+|GV)?Z?N[rVKRO]*"

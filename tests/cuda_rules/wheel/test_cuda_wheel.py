@@ -89,16 +89,20 @@ def test_plain_py_wheel_takes_a_licence_and_a_local_version(tmp_path):
 def finish(tmp_path, capsys):
     """Runs the action on a `py_wheel` that is written as one release of rules_python would."""
 
-    def run(fields=(), files=(), compression=zipfile.ZIP_STORED, generator="one", options=()):
+    def run(
+        fields=(), files=(), compression=zipfile.ZIP_STORED, generator="one", options=(), gpus=()
+    ):
         with zipfile.ZipFile(tmp_path / "python.whl", "w", compression) as packed:
             packed.writestr("mine/a.py", "")
             for name in ("METADATA", "WHEEL", "RECORD"):
                 packed.writestr(f"python-0.dist-info/{name}", generator)
         empty = "summary author author_email license python_requires description classifiers"
         described = dict.fromkeys(empty.split(), "") | {"project_urls": {}, "extra_requires": {}}
-        spec = dict.fromkeys(["entry_points", "is_part", "loader", "manifest", "required_by_gpu"])
+        spec = dict.fromkeys(["entry_points", "is_part", "loader", "manifest"])
         spec["metadata"] = described | {"distribution": "mine", "version": "1", "requires": []}
         spec["metadata"].update(fields)
+        (tmp_path / "required.json").write_text('{"9.0": ["hopper"]}')
+        spec.update(gpus=gpus, required_by_gpu=str(tmp_path / "required.json"))
         spec.update(python_wheel=packed.filename, files=[[name, __file__] for name in files])
         (tmp_path / "spec.json").write_text(json.dumps(spec))
         output = tmp_path / "mine-1-py3-none-any.whl"
@@ -122,7 +126,7 @@ def test_bytes_do_not_depend_on_rules_python(finish):
         ({"files": ["mine/a.py"]}, "two files would be installed as mine/a.py"),
         ({"files": ["../a.py"]}, "outside site-packages"),
         ({"options": ["--max-bytes=100"]}, "To fix: split the cuda_wheel by GPU"),
-        ({"options": ["--require-module=gemm"]}, "it should hold module gemm"),
+        ({"gpus": ["8.0", "9.0"]}, "it should hold module hopper"),
     ],
 )
 def test_refusals(finish, arguments, message):

@@ -10,6 +10,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import sys
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -134,5 +135,10 @@ def main(arguments: list[str] | None = None) -> int:
     return max([_run(_located(name), args) for name in files])
 
 
-if __name__ == "__main__":
+def command() -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # A reader such as `head` may stop early.
     sys.exit(main())
+
+
+if __name__ == "__main__":
+    command()

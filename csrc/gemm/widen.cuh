@@ -180,6 +180,13 @@ struct Widening<Encoding::kMxfp8> : BasicWidening<Encoding::kMxfp8> {
   }
 };
 
+// Stops the compiler from working an operand's address out again before every load.
+template <class T>
+__device__ __forceinline__ void keep_in_register(const T*& address) {
+  asm volatile("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+}
+
 // The bytes of a unit.
 template <class Element>
 struct alignas(2 * Element::kBits) Unit {

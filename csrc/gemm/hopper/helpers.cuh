@@ -86,6 +86,8 @@ __device__ __forceinline__ void bring_tokens(const Params& params, const Job& jo
   const uint8_t* values = static_cast<const uint8_t*>(p.a.data) + token * p.a.row_stride + unit * 8;
   const uint8_t* scales = static_cast<const uint8_t*>(p.a.scales) +
                           scale_index(layout, token, unit / (Element::kBlock / 16), blocks);
+  keep_in_register(values);
+  keep_in_register(scales);
   struct Raw {
     Unit<Element> units[2];
     uint32_t scales[2];

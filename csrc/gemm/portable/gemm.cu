@@ -82,6 +82,14 @@ __global__ void __launch_bounds__(32 * max_warps(kTokens), 1)
   typename Work::Sums sums = {};
 #pragma unroll 1
   for (int step = k_warp; step < steps; step += kDepth * k_warps) {
+    // The largest tile of plain FP8 has registers to spare, and starts all its next loads at once.
+    if constexpr (kTokens == 32 && weights_of(Route::kFormat).scale == ScaleType::kNone) {
+      static_assert(kDepth == 1, "this takes one step at a time");
+      const typename Work::Raw current = raw[0];
+      work.load(step + k_warps, raw[0]);
+      work.accumulate(current, sums);
+      continue;
+    }
 #pragma unroll
     for (int i = 0; i < kDepth; ++i) {
       // The branch also keeps the compiler from gathering all loads at the end of the loop.

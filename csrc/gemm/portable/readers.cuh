@@ -17,13 +17,6 @@ namespace flashinfer::gemm::portable {
 __device__ __forceinline__ int quad_lane() { return threadIdx.x % 4; }
 __device__ __forceinline__ int quad_row() { return threadIdx.x % 32 / 4; }
 
-// Stops the compiler from working an address out again in every step.
-template <class T>
-__device__ __forceinline__ void keep(const T*& address) {
-  asm("" : "+l"(address));
-  __builtin_assume(__isGlobal(address));
-}
-
 __device__ __forceinline__ void load_16_bytes(uint32_t* words, const uint8_t* address, bool valid) {
   words[0] = words[1] = words[2] = words[3] = 0;
   if (valid) {
@@ -65,7 +58,7 @@ class RowValues {
               row.index * row.operand.row_stride + quad_lane() * 16),
         step_stride_(kBits == 8 && row.step_stride ? row.step_stride : kStep * kBits / 8),
         limit_(row.k - quad_lane() * kValuesPerLoad) {
-    keep(data_);
+    keep_in_register(data_);
   }
 
   __device__ bool valid(int step, int load, int half = 0) const {
@@ -115,7 +108,7 @@ class Fp8Row {
                 (row.index >> row.operand.scale_rows_log2) * row.operand.scale_row_stride),
         scale_stride_(row.operand.scale_k_stride),
         k_(row.k) {
-    if (kGroupwise) keep(scales_);
+    if (kGroupwise) keep_in_register(scales_);
   }
 
   __device__ Raw load(int step) const {
@@ -163,7 +156,7 @@ class BlockScaledRow {
     scales_ = static_cast<const uint8_t*>(row.operand.scales) +
               scale_index(row.scale_layout, row.index, first, blocks);
     scale_stride_ = scale_index(row.scale_layout, 0, kStep / Element::kBlock, blocks);
-    keep(scales_);
+    keep_in_register(scales_);
   }
 
   __device__ Raw load(int step) const {

@@ -53,8 +53,8 @@ class PackedRows {
     values_ = static_cast<const uint8_t*>(upper.operand.data) + first * kPackedTileValueBytes +
               threadIdx.x % 32 * 16;
     scales_ = static_cast<const uint2*>(upper.operand.scales) + first * kScaleWords + quad_row();
-    keep(values_);
-    keep(scales_);
+    keep_in_register(values_);
+    keep_in_register(scales_);
   }
 
   __device__ Raw load(int step) const {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <utility>
+#include <vector>
 
 #include "csrc/common/driver.h"
 
@@ -21,21 +21,23 @@ struct Device {
 
 // Asks the driver once for each thread, since it can take a millisecond to tell a clock.
 inline cudaError_t describe_device(int ordinal, Device* device) {
-  static thread_local std::map<int, Device> known;
-  if (!known.count(ordinal)) {
-    Device d{ordinal};
-    const std::pair<int32_t*, cudaDeviceAttr> facts[] = {
-        {&d.sm_count, cudaDevAttrMultiProcessorCount},
-        {&d.shared_bytes_per_block, cudaDevAttrMaxSharedMemoryPerBlockOptin},
-        {&d.sm_kilohertz, cudaDevAttrClockRate},
-        {&d.memory_kilohertz, cudaDevAttrMemoryClockRate},
-        {&d.memory_bus_bits, cudaDevAttrGlobalMemoryBusWidth}};
-    for (const auto& [value, attribute] : facts) {
-      FLASHINFER_TRY(cudaDeviceGetAttribute(value, attribute, ordinal));
-    }
-    known[ordinal] = d;
+  static thread_local std::vector<Device> known;
+  for (const Device& each : known) {
+    if (each.ordinal != ordinal) continue;
+    *device = each;
+    return cudaSuccess;
   }
-  *device = known[ordinal];
+  Device d{ordinal};
+  const std::pair<int32_t*, cudaDeviceAttr> facts[] = {
+      {&d.sm_count, cudaDevAttrMultiProcessorCount},
+      {&d.shared_bytes_per_block, cudaDevAttrMaxSharedMemoryPerBlockOptin},
+      {&d.sm_kilohertz, cudaDevAttrClockRate},
+      {&d.memory_kilohertz, cudaDevAttrMemoryClockRate},
+      {&d.memory_bus_bits, cudaDevAttrGlobalMemoryBusWidth}};
+  for (const auto& [value, attribute] : facts) {
+    FLASHINFER_TRY(cudaDeviceGetAttribute(value, attribute, ordinal));
+  }
+  known.push_back(*device = d);
   return cudaSuccess;
 }
 

@@ -88,14 +88,14 @@ __global__ void __launch_bounds__(32 * max_warps(kTokens), 1)
       const typename Work::Raw current = raw[0];
       work.load(step + k_warps, raw[0]);
       work.accumulate(current, sums);
-      continue;
-    }
+    } else {
 #pragma unroll
-    for (int i = 0; i < kDepth; ++i) {
-      // The branch also keeps the compiler from gathering all loads at the end of the loop.
-      if (i > 0 && step + i * k_warps >= steps) break;
-      work.accumulate(raw[i], sums);
-      work.load(step + (kDepth + i) * k_warps, raw[i]);
+      for (int i = 0; i < kDepth; ++i) {
+        // The branch also keeps the compiler from gathering all loads at the end of the loop.
+        if (i > 0 && step + i * k_warps >= steps) break;
+        work.accumulate(raw[i], sums);
+        work.load(step + (kDepth + i) * k_warps, raw[i]);
+      }
     }
   }
 

@@ -17,6 +17,7 @@ _SOURCES = ("archive_override", "git_override", "local_path_override")
 class Project:
     is_outside: bool
     """Whether it is another module than this one."""
+    names_this_module: bool
     versions: dict[str, str]
     """The version of each module that it leaves to a registry."""
     overridden: set[str]
@@ -53,4 +54,5 @@ def read(folder: Path, arguments: Sequence[str]) -> Project:
         for call, keywords in calls
         if call == "bazel_dep" and keywords.get("name", _OWN_NAME) not in {_OWN_NAME, *overridden}
     }
-    return Project(bool(calls) and names != [_OWN_NAME], versions, overridden)
+    named = any(keywords.get("name") == _OWN_NAME for _, keywords in calls)
+    return Project(bool(calls) and names != [_OWN_NAME], named, versions, overridden)

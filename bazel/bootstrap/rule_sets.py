@@ -51,7 +51,8 @@ def source(project: Project) -> str:
         raise store.FetchError(f"{VARIABLE} is {choice!r}; use registry, debian or builtin")
     if choice:
         return choice
-    if not debian.is_host() or (project.is_outside and project.versions.keys() - _SUPPLIED):
+    needs_more = project.versions.keys() - _SUPPLIED or not project.names_this_module
+    if not debian.is_host() or (project.is_outside and needs_more):
         return "registry"
     choice = _debian_or_builtin()
     if project.is_outside:
@@ -76,10 +77,11 @@ def _debian_or_builtin() -> str:
 
 def _notice(project: Project, choice: str) -> str:
     names = [f"{name} {version}".strip() for name, version in sorted(project.versions.items())]
+    asked = f" ({', '.join(names)})" if names else ""
     kind = "Debian's older rule sets" if choice == "debian" else "small built-in rule sets"
     return (
-        f"{kind} take the place of the registry's {', '.join(names)}".strip()
-        + f"; set {VARIABLE}=registry to use those, or {VARIABLE}={choice} to hide this notice"
+        f"{kind} take the place of the registry's{asked}; set {VARIABLE}=registry to use those, "
+        f"or {VARIABLE}={choice} to hide this notice"
     )
 
 

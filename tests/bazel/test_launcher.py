@@ -112,6 +112,10 @@ def test_a_project_that_needs_the_registry_gets_all_from_it(launch, lines):
     assert source(launch("build", module=OUTSIDE + lines)) == "registry"
 
 
+def test_an_unrelated_project_gets_all_from_the_registry(launch):
+    assert source(launch("build", module='module(name = "mine")')) == "registry"
+
+
 def test_a_projects_own_overrides_hold(launch):
     Path("../.bazelrc").write_text(
         "common --override_module=platforms=/a\n# common --override_module=bazel_skylib=/b\n"

@@ -23,8 +23,14 @@ def _command(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     # that the package ships can. Its own wrapper script is avoided: it splits quoted arguments.
     install_base = next((prefix / "share/bazel/install").iterdir())
     startup = [f"--install_base={install_base}"]
-    # Java would otherwise take the meaning of `~` in options from the password file.
-    startup.append(f"--host_jvm_args=-Duser.home={Path.home()}")
+    java = [
+        # Java would otherwise take the meaning of `~` in options from the password file.
+        f"-Duser.home={Path.home()}",
+        # The first server to exit saves its loaded classes, and later ones start from those.
+        "-XX:+AutoCreateSharedArchive",
+        f"-XX:SharedArchiveFile={prefix / 'server.jsa'}",
+    ]
+    startup += [f"--host_jvm_args={option}" for option in java]
     here = project.read(Path.cwd(), arguments)
     if (source := rule_sets.source(here)) != "registry":
         startup.append(f"--bazelrc={rule_sets.bazelrc(source, here, install_base)}")

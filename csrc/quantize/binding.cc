@@ -5,6 +5,9 @@
 #include <unistd.h>
 
 #include <cctype>
+#include <iterator>
+#include <set>
+#include <sstream>
 #include <string>
 #include <string_view>
 
@@ -17,14 +20,6 @@ using tvm::ffi::Any;
 using tvm::ffi::AnyView;
 using tvm::ffi::Function;
 using tvm::ffi::PackedArgs;
-
-// The options, as flashinfer/quantization/options.py has them: a layout, a format, then flags.
-constexpr int64_t kNoPdl = 1 << 4;
-constexpr int64_t kInverted = 1 << 5;
-constexpr int64_t kShuffled = 1 << 6;
-constexpr int64_t kHardwareE2m1 = 1 << 7;
-constexpr int64_t kNamedA = 1 << 8;
-constexpr int64_t kWithout4Over6 = 1 << 9;
 
 // Takes the words that `flag` in flashinfer/env.py takes.
 bool is_on(std::string_view name, std::string_view text) {
@@ -158,16 +153,25 @@ void describe_global(const char* name, AnyView given, const TensorView& x, Probl
 // Gives a function of (input, global scale, values, scales[, token scales]). It returns false and
 // does nothing unless the operands `are_readable`, which spares Python that test on every call.
 // The MX formats ignore the global scale.
-Function bind(int64_t options) {
+Function bind(const std::string& options, int64_t layout) {
+  std::istringstream stream(options);
+  std::set<std::string> words(std::istream_iterator<std::string>(stream), {});
+  const auto take = [&](const char* word) { return words.erase(word) > 0; };
   Problem settings{};
-  settings.layout = static_cast<SfLayout>(options & 3);
-  settings.format = static_cast<Format>(options >> 2 & 3);
-  settings.shuffle = options & kShuffled;
-  settings.hardware_e2m1 = options & kHardwareE2m1;
-  settings.global.inverted = options & kInverted;
-  FLASHINFER_REQUIRE(settings.layout <= SfLayout::kLinear) << "options name no layout: " << options;
-  const char* input_name = options & kNamedA ? "a" : "input";
-  const char* global_name = options & kNamedA ? "a_global_sf" : "global_scale";
+  settings.format = take("mxfp8")       ? Format::kMxfp8
+                    : take("mxfp4")     ? Format::kMxfp4
+                    : take("per_token") ? Format::kNvfp4PerToken
+                                        : Format::kNvfp4;
+  settings.layout = static_cast<SfLayout>(layout);
+  settings.shuffle = take("shuffled");
+  settings.hardware_e2m1 = take("hardware_e2m1");
+  settings.global.inverted = take("inverted");
+  const bool pdl = !take("no_pdl"), ignores_4over6 = take("without_4over6"), is_a = take("named_a");
+  FLASHINFER_REQUIRE(words.empty()) << "options has the unknown word '" << *words.begin() << "'";
+  FLASHINFER_REQUIRE(layout >= 0 && settings.layout <= SfLayout::kLinear)
+      << "no layout has the number " << layout;
+  const char* input_name = is_a ? "a" : "input";
+  const char* global_name = is_a ? "a_global_sf" : "global_scale";
 
   return Function::FromPacked([=](PackedArgs arguments, Any* accepted) {
     const bool per_token = settings.format == Format::kNvfp4PerToken;
@@ -186,7 +190,7 @@ Function bind(int64_t options) {
     if (is_nvfp4(problem.format)) {
       const Switches switches = read_switches();
       problem.global.transformer_engine = switches.transformer_engine;
-      FLASHINFER_REQUIRE(!switches.four_over_six || (options & kWithout4Over6))
+      FLASHINFER_REQUIRE(!switches.four_over_six || ignores_4over6)
           << "FLASHINFER_NVFP4_4OVER6 asks for a recipe that is not implemented; unset it, or "
              "pass nvfp4_4over6=None";
       describe_global(global_name, arguments[1], input.tensor, problem);
@@ -198,7 +202,6 @@ Function bind(int64_t options) {
     }
     if (problem.rows == 0) return;
     const DeviceScope scope(input);
-    const bool pdl = !(options & kNoPdl);
     check_cuda(launch_quantizer(problem, scope.stream(), pdl), "the quantizer's launch");
   });
 }

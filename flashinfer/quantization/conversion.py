@@ -5,7 +5,7 @@ import warnings
 import torch
 
 from flashinfer_gemm import arch, env
-from flashinfer_gemm.quantization.options import HARDWARE_E2M1, MXFP4
+from flashinfer_gemm.quantization.options import HARDWARE_E2M1, MXFP4, bind_arguments
 from flashinfer_gemm.runtime import ModuleFunction, gpu_of
 from flashinfer_gemm.tllm_enums import SfLayout
 
@@ -39,5 +39,6 @@ class HardwareConversion(dict[int, bool]):
         # Eighths from -6 to 6 hit every code and every tie, and each in every position of a word.
         x = (torch.arange(97 * 32, device=device) % 97 / 8 - 6).to(torch.bfloat16).view(97, 32)
         values, scales = (x.new_zeros(97, cols, dtype=torch.uint8) for cols in (16, 1))
-        self._bind[device](options | MXFP4 | SfLayout.layout_linear)(x, None, values, scales)
+        settings = bind_arguments(options | MXFP4 | SfLayout.layout_linear)
+        self._bind[device](*settings)(x, None, values, scales)
         return values

@@ -19,6 +19,7 @@ from flashinfer_gemm.quantization.options import (
     NVFP4,
     SHUFFLED,
     argument_names,
+    bind_arguments,
     describe_results,
 )
 from flashinfer_gemm.runtime import ModuleFunction, custom_op
@@ -107,7 +108,7 @@ def _is_column_major(x: Tensor) -> bool:
 @functools.cache
 def _bind(device: int, options: int) -> Launcher:
     bind = _BIND_MXFP8 if options & FORMAT_MASK == MXFP8 else _BIND_FP4
-    launcher: Launcher = bind[device](options)
+    launcher: Launcher = bind[device](*bind_arguments(options))
     return launcher
 
 

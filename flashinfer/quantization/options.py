@@ -1,4 +1,4 @@
-"""The settings that ``csrc/quantize/binding.cc`` reads, and the results that they give."""
+"""A quantizer's settings, and the results that they give."""
 
 from collections.abc import Sequence
 
@@ -37,6 +37,21 @@ def pdl_option(enable_pdl: bool) -> int:
 def argument_names(options: int) -> tuple[str, str]:
     """Returns the caller's names for the input and the global scale."""
     return ("a", "a_global_sf") if options & NAMED_A else ("input", "global_scale")
+
+
+def bind_arguments(options: int) -> tuple[str, int]:
+    """Returns the words and the layout that ``bind`` in ``csrc/quantize/binding.cc`` takes."""
+    formats = {NVFP4: "", NVFP4_PER_TOKEN: "per_token", MXFP4: "mxfp4", MXFP8: "mxfp8"}
+    flags = {
+        NO_PDL: "no_pdl",
+        INVERTED: "inverted",
+        SHUFFLED: "shuffled",
+        HARDWARE_E2M1: "hardware_e2m1",
+        NAMED_A: "named_a",
+        WITHOUT_4OVER6: "without_4over6",
+    }
+    words = [formats[options & FORMAT_MASK], *(w for flag, w in flags.items() if options & flag)]
+    return " ".join(words), options & LAYOUT_MASK
 
 
 def describe_results(shape: Sequence[int], options: int) -> list[Result]:

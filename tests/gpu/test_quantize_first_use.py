@@ -5,7 +5,6 @@ import torch
 
 from flashinfer_gemm import arch, mxfp4_quantize
 from flashinfer_gemm.quantization import conversion, launch
-from flashinfer_gemm.quantization.options import HARDWARE_E2M1
 from flashinfer_gemm.runtime import ModuleFunction
 
 BIND = ModuleFunction("fp4_quantization", "bind")
@@ -21,10 +20,10 @@ def test_conversion_that_agrees_is_used():
 
 
 def test_conversion_with_swapped_nibbles_is_set_aside():
-    def wrong(options):
+    def wrong(words, layout):
         def launcher(x, global_scale, values, scales):
-            BIND[0](options)(x, global_scale, values, scales)
-            if options & HARDWARE_E2M1:
+            BIND[0](words, layout)(x, global_scale, values, scales)
+            if "hardware_e2m1" in words:
                 values.copy_(values >> 4 | values << 4)
 
         return launcher

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.gpu_switch import skip_without_gpu
+
 torch = pytest.importorskip("torch")
 functional = torch.nn.functional
 
-if not torch.cuda.is_available() or not list(
-    importlib.metadata.distributions(name="flashinfer-python")
-):
-    pytest.skip("needs a GPU and flashinfer-python", allow_module_level=True)
+if not torch.cuda.is_available():
+    skip_without_gpu("needs a GPU")
+if not list(importlib.metadata.distributions(name="flashinfer-python")):
+    pytest.skip("needs flashinfer-python", allow_module_level=True)
 
 flashinfer = importlib.import_module("flashinfer")
 artifacts = importlib.import_module("flashinfer.jit.env").get_aot_artifacts

@@ -47,7 +47,8 @@ def _declare(name, template = None, **substitutions):
 
 def _environment_impl(ctx):
     ctx.file("BUILD.bazel")
-    ctx.file("variables.bzl", "ARCH_LIST = %r\n" % ctx.getenv("FLASHINFER_CUDA_ARCH_LIST", ""))
+    variables = {"ARCH_LIST": "FLASHINFER_CUDA_ARCH_LIST", "TORCH_ARCH_LIST": "TORCH_CUDA_ARCH_LIST"}
+    ctx.file("variables.bzl", "".join(["%s = %r\n" % (name, ctx.getenv(each, "")) for name, each in variables.items()]))
 
 _environment = repository_rule(implementation = _environment_impl)
 

@@ -5,7 +5,8 @@ def _installed_torch_impl(ctx):
     if not folder.startswith("/") or not ctx.path(folder + "/include/torch").exists:
         fail("the chosen PyTorch is not one of %s; for another, set CUDA_RULES_TORCH to the absolute path of its folder site-packages/torch" % ", ".join(ctx.attr.pinned))
     release = ctx.read(folder + "/version.py", watch = "yes").partition("__version__ = ")[2][1:].split(".")
-    ctx.symlink(folder + "/include", "include")
+    for name in ["include", "lib"]:
+        ctx.symlink(folder + "/" + name, name)
     ctx.template("BUILD.bazel", Label(":headers.BUILD"), {"{folders}": ctx.attr.folders}, executable = False)
     ctx.file("version/BUILD.bazel", """load("@bazel_skylib//rules:common_settings.bzl", "string_flag")
 string_flag(name = "version", build_setting_default = %r, visibility = ["//visibility:public"])

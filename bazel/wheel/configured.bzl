@@ -1,7 +1,7 @@
 """Builds targets for a row of the matrix, or for the flags, and gathers their files in one folder."""
 
 load("@environment//:variables.bzl", "ARCH_LIST")
-load("//bazel:matrix.bzl", "MATRIX")
+load("//bazel:matrix.bzl", "MATRIX", "TOOLCHAINS")
 load("//cuda_rules:arch/model.bzl", "image_name", "parse_list", "parse_toolkit")
 load("//cuda_rules:toolchain.bzl", "FROM_PLATFORM")
 
@@ -52,5 +52,5 @@ _for_flags = rule(
 
 def for_flags(name, **kwargs):
     """Builds `srcs` as the flags say; FLASHINFER_CUDA_ARCH_LIST stands in for a missing list."""
-    toolkit = select({Label("//cuda_rules/toolkits:is_" + row.cuda): row.toolkit for row in MATRIX})
+    toolkit = select({Label("//cuda_rules/toolkits:is_" + row.cuda): row.toolkit for row in TOOLCHAINS})
     _for_flags(name = name, toolkit = toolkit, **kwargs)

@@ -24,6 +24,11 @@ _TORCH = (
     # It needs OpenMP and the CUDA runtime, so its users find them too.
     r"|(GOMP|omp)_\w+|(__)?cuda[A-Z]\w+"
 )
+# The functions that only these two libraries define, whatever the CPU and with or without CUDA.
+_CORE_LIBRARIES = frozenset(["libc10.so", "libtorch_cpu.so"])
+_CORE = re.compile(
+    r"_ZN[KRO]*(2at(4_ops|6Tensor|10TensorBase)|3c10(?!.*(?i:cuda))|6caffe28TypeMeta).*"
+)
 _NVIDIA = ("cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvjpeg", "nvrtc")
 
 # For the libraries that a wheel expects its user to have: the symbols without a version that each
@@ -79,10 +84,12 @@ class Suppliers:
             needed += (each for each in self._needs.get(soname, []) if each not in needed)
         patterns = (_known(soname) for soname in needed if soname not in self._read)
         supplied = re.compile("|".join([_PROCESS, *filter(None, patterns)]))
+        has_core = self._read >= _CORE_LIBRARIES
         symbols = [
             name
             for name, versioned in library.undefined.items()
-            if not (versioned or name in self._exports or supplied.fullmatch(name))
+            if not (versioned or name in self._exports)
+            and (not supplied.fullmatch(name) or (has_core and _CORE.fullmatch(name)))
         ]
         return symbols, [
             each for each in needed if each not in self._needs and _known(each) is None

@@ -11,6 +11,7 @@ CudaExtensionInfo = provider(
     "What a module's bindings ask of the wheel that holds it.",
     fields = {
         "abi3": "Whether it keeps to Python's limited API.",
+        "exporters": "Files of PyTorch in which the audit looks for its symbols.",
         "libraries": "The shared libraries that PyTorch supplies to it.",
         "python": "The version of Python that it is built for, such as `3.12`; None if it uses no API of Python.",
         "requires": "The requirements that it adds.",
@@ -33,7 +34,7 @@ def _binding_impl(ctx):
     if ctx.attr.stable and torch:
         defines.append("TORCH_TARGET_VERSION=0x%s000000000000" % _two_hex_digits(torch))
     own = CcInfo(compilation_context = cc_common.create_compilation_context(defines = depset(defines)))
-    facts = struct(libraries = tuple(ctx.attr.libraries), python = python, stable = ctx.attr.stable, torch = torch)
+    facts = struct(exporters = tuple(ctx.files.exporters), libraries = tuple(ctx.attr.libraries), python = python, stable = ctx.attr.stable, torch = torch)
     return [
         cc_common.merge_cc_infos(cc_infos = [own] + [dep[CcInfo] for dep in ctx.attr.deps]),
         _BindingInfo(facts = facts),
@@ -45,6 +46,7 @@ binding = rule(
     attrs = {
         "defines": attr.string_list(),
         "deps": attr.label_list(providers = [CcInfo]),
+        "exporters": attr.label(allow_files = True, doc = "Real libraries, for any CPU, behind the stubs among `deps`."),
         "installed": attr.label(doc = "The version of the headers, if they are not pinned."),
         "libraries": attr.string_list(doc = "The sonames among `deps`."),
         "python": attr.label(doc = "The flag, if it is an API of Python."),
@@ -84,6 +86,7 @@ def extension_info(deps, toolkit):
     return CudaExtensionInfo(
         # Py_LIMITED_API holds only in the sources above the binding that defines it.
         abi3 = all([each.stable for each in python]),
+        exporters = [file for each in torch for file in each.exporters],
         libraries = [soname for each in torch for soname in each.libraries],
         python = python[0].python if python else None,
         requires = requires,

@@ -23,6 +23,7 @@ def cuda_extension(
         cxxopts = [],
         min_arch = None,
         archs = None,
+        cpu_independent = False,
         memory_mb = 2048,
         **kwargs):
     """Makes `<name>.so`, a `cuda_module` that Python or PyTorch loads.
@@ -39,6 +40,7 @@ def cuda_extension(
         cxxopts: Options for the compiler of its C++ sources.
         min_arch: As in `cuda_library`.
         archs: As in `cuda_library`.
+        cpu_independent: As in `cuda_library`.
         memory_mb: As in `cuda_library`; the default suits PyTorch's headers.
         **kwargs: For `cuda_module`.
     """
@@ -71,6 +73,7 @@ def cuda_extension(
         srcs = device,
         archs = archs,
         copts = _standard(bindings, copts) + copts,
+        cpu_independent = cpu_independent,
         memory_mb = memory_mb,
         min_arch = min_arch,
         deps = [name + ".headers"],

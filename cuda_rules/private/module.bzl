@@ -104,7 +104,8 @@ def _link(ctx, cc, folder, libraries, device_link, images, gpus):
         ["--report-only=" + check for check in ctx.attr.reported_checks] +
         ([] if ctx.attr.pdl else ["--no-pdl"])
     )
-    run_audit(ctx, linked.resolved_symlink_dynamic_library or linked.dynamic_library, audited, audit_options, _shared_libraries(merged.linking_context))
+    suppliers = _shared_libraries(merged.linking_context) + _extension(ctx).exporters
+    run_audit(ctx, linked.resolved_symlink_dynamic_library or linked.dynamic_library, audited, audit_options, suppliers)
     kernels = {_label_name(library.label): chosen for library, chosen in zip(libraries, images)}
     return struct(file = audited, kernels = kernels, gpus = gpus)
 

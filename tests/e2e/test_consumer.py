@@ -34,6 +34,7 @@ def test_builds_and_fetches_only_its_toolchain(consumer):
         "cudart_12_x86_64",
         "cudart_static_12_x86_64",
         "driver_x86_64",
+        "environment",
         "gcc_x86_64",
         "python",
     }

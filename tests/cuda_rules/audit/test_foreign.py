@@ -74,6 +74,28 @@ def test_symbols_of_pytorch(audit, link, stub, pack):
     assert result.messages.endswith(" defines mine::typo(at::Tensor&)\n")
 
 
+@pytest.mark.parametrize(
+    ("call", "checks"),
+    [
+        ("t.data_ptr<float>()", []),
+        ("t.data_ptr<char>()", ["undefined-symbol"]),
+        ("c10::cuda::device_count()", []),
+        ("at::native::sort_on_gpu()", []),
+    ],
+)
+def test_pytorchs_core_libraries_decide_what_they_alone_define(audit, link, stub, call, checks):
+    header = """
+        namespace at { struct TensorBase { template <class T> T* data_ptr() const; }; }
+        namespace at::native { void sort_on_gpu(); }
+        namespace c10::cuda { void device_count(); }
+    """
+    defined = "template <> float* at::TensorBase::data_ptr() const { return nullptr; }"
+    core = [stub("libtorch_cpu.so", header + defined), stub("libc10.so", "void warn() {}")]
+    user = link(header + f"void f(at::TensorBase t) {{ {call}; }}", stub("libtorch_cuda.so"))
+    assert audit(user, strict=False).checks == []
+    assert audit(user, *(f"--library={each}" for each in core), strict=False).checks == checks
+
+
 def test_symbols_of_other_libraries(audit, link, stub, pack):
     user = link("void f(); void g() { f(); }", stub("libhelper.so"))
     unknown = audit(pack(user), strict=False)

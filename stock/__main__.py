@@ -26,6 +26,7 @@ def _arguments(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--version", default="", help="or a wheel; the newest pinned one by default"
     )
+    parser.add_argument("--torch", default="", help="for the modules that link to PyTorch")
     parser.add_argument("--package", type=Path, help="a folder to use in place of a pinned version")
     parser.add_argument("--header-dep", action="append", default=[], metavar="LABEL")
     return parser.parse_args(arguments)
@@ -50,7 +51,7 @@ def _fill(args: argparse.Namespace, used: set[str]) -> Graph:
     selected = set(used)
     if args.modules.strip() or not used:
         selected |= selection.modules_of(args.modules, catalogues.values())
-    graph = translate(catalogues, selected)
+    graph = translate(catalogues, selected, args.torch)
     _check_buildable(graph, selected)
     repository.write(
         args.into,

@@ -18,6 +18,12 @@ _OUTSIDE = re.compile(rf"(-I)?/|.*{re.escape(specs.ELSEWHERE)}")
 
 # The libraries of `//stock`. Every module is linked to the first, as in FlashInfer's build.
 LIBRARIES = ("cuda", "cublas", "cublasLt", "nvrtc")
+# Those of a module that uses PyTorch's C++ API.
+_TORCH_LIBRARIES = ("c10", "c10_cuda", "torch", "torch_cpu", "torch_cuda", "nccl")
+
+# The versions of PyTorch whose headers, and whose NCCL's, are pinned. With those before 2.14,
+# dcp_lse_reduce compiles to a function that only raises an error.
+TORCHES = ("2.14",)
 
 
 class UnbuildableError(Exception):
@@ -39,7 +45,7 @@ def relative(path: str) -> str:
 
 
 @cache
-def compile_options(text: str) -> Options:
+def compile_options(text: str, *, with_torch: bool) -> Options:
     flags, images, rdc = [], [], False
     words = iter(shlex.split(text))
     for word in words:
@@ -51,6 +57,8 @@ def compile_options(text: str) -> Options:
             images.append(Image.parse(match[2]))
         elif _OTHER_TARGET.match(word):
             raise UnbuildableError(f"{word} asks for more than one cubin, such as PTX")
+        elif with_torch and word.startswith("-I") and _OUTSIDE.match(word):
+            continue  # The folders of the PyTorch that the generators imported.
         elif _OUTSIDE.match(word):
             raise UnbuildableError(f"{word} is outside the package")
         elif word in _RELOCATABLE:
@@ -62,11 +70,13 @@ def compile_options(text: str) -> Options:
 
 def libraries(link_flags: Sequence[str]) -> tuple[str, ...]:
     """Returns the shared libraries that a module needs beside libcudart."""
-    known = ["-lcudart", *(f"-l{name}" for name in LIBRARIES)]
+    names = LIBRARIES + (_TORCH_LIBRARIES if "-ltorch" in link_flags else ())
+    known = ["-lcudart", *(f"-l{name}" for name in names)]
     if unknown := [flag for flag in link_flags if flag not in known and not flag.startswith("-L")]:
         raise UnbuildableError(f"it is linked with {' '.join(unknown)}")
-    return tuple(name for name in LIBRARIES if name == "cuda" or f"-l{name}" in link_flags)
+    return tuple(name for name in names if name == "cuda" or f"-l{name}" in link_flags)
 
 
 def soname(library: str, toolkit: Toolkit) -> str:
-    return f"lib{library}.so.{1 if library == 'cuda' else toolkit.major}"
+    suffixes = {**dict.fromkeys(_TORCH_LIBRARIES, ""), "cuda": ".1", "nccl": ".2"}
+    return f"lib{library}.so" + suffixes.get(library, f".{toolkit.major}")

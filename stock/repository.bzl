@@ -37,6 +37,7 @@ def _stock_repository_impl(ctx):
         version, used = [ctx.getenv("FLASHINFER_STOCK_" + name, "").strip() for name in ["VERSION", "USED"]]
         options.append("--version=" + (_watched_path(ctx, version) if version.endswith(".whl") else version))
         options.extend(["--used=" + _watched_path(ctx, used)] if used else [])
+        options.append("--torch=" + ctx.getenv("FLASHINFER_STOCK_TORCH", ""))
         options.append("--modules=" + ctx.getenv("FLASHINFER_STOCK_MODULES", ""))
 
     ctx.report_progress("Running FlashInfer's generators")

@@ -88,6 +88,7 @@ def _write_libraries(root: Path, graph: Graph, header_deps: Sequence[str]) -> No
             copts=library.compile.flags,
             archs=[str(image.arch) for image in sorted(set(library.images.values()))],
             rdc=library.compile.rdc,
+            torch=library.torch,
         )
     file.write(root)
 

@@ -18,7 +18,14 @@ def stock_headers(name, folder, deps):
         deps = deps + [Label("@tvm_ffi")],
     )
 
-def stock_library(name, src, hdrs, copts, archs, rdc):
+def _torch_headers(version):
+    """FlashInfer's build has none of the macros that the bindings of `cuda_extension` add."""
+    return [
+        Label("//bazel:cusolver_headers"),
+        Label("@stock_torch_%s//:headers" % version.replace(".", "_")),
+    ]
+
+def stock_library(name, src, hdrs, copts, archs, rdc, torch):
     """Declares one source, compiled with FlashInfer's options.
 
     Args:
@@ -28,12 +35,16 @@ def stock_library(name, src, hdrs, copts, archs, rdc):
         copts: The options, with `{repository}` at the start of each path.
         archs: The images; none for a C++ source.
         rdc: Whether its device code is relocatable.
+        torch: The version of PyTorch whose headers it includes, or an empty string.
     """
     root = native.package_relative_label(name).workspace_root
     copts = [option.replace("{repository}", root) for option in copts]
     common = {"alwayslink": True, "copts": copts, "deps": [":headers"], "hdrs": hdrs, "name": name, "srcs": [src]}
+    if torch:
+        # Only a build of PyTorch for CUDA has that file, which matters only on Windows.
+        common.update(deps = [":headers"] + _torch_headers(torch), local_defines = ["C10_CUDA_NO_CMAKE_CONFIGURE_FILE"])
     if archs:
-        cuda_library(archs = archs, cpu_independent = True, cutlass_pdl = False, memory_mb = 4096, rdc = rdc, **common)
+        cuda_library(archs = archs, cpu_independent = not torch, cutlass_pdl = False, memory_mb = 4096, rdc = rdc, **common)
     else:
         cuda_host_library(**common)
 
@@ -43,7 +54,7 @@ def stock_module(name, deps, shared_libraries):
     Args:
         name: The module's name.
         deps: Its libraries.
-        shared_libraries: The sonames of NVIDIA's libraries that it needs.
+        shared_libraries: The sonames of NVIDIA's and PyTorch's libraries that it needs.
     """
     cuda_module(
         name = name,

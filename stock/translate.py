@@ -13,6 +13,7 @@ from bazel.pins.store import digest
 from cuda_rules import arch
 from stock import commands
 from stock.commands import UnbuildableError
+from stock.errors import StockError
 from stock.specs import GENERATED, Catalogue, Spec
 
 
@@ -38,6 +39,8 @@ class Library:
     compile: Compile
     images: dict[arch.Gpu, arch.Image] = field(default_factory=dict)
     """What FlashInfer's provider for each GPU holds of this source."""
+    torch: str = ""
+    """The version of PyTorch whose headers it includes, if any."""
 
     def can_serve(self, gpu: arch.Gpu, image: arch.Image) -> bool:
         """Tells whether, with this image added, the rules would give each GPU the one it wants."""
@@ -56,6 +59,8 @@ class Module(NamedTuple):
 
 @dataclass
 class Graph:
+    torch: str = ""
+    """The version of PyTorch for the modules that link to it. Without one they are skipped."""
     providers: dict[arch.Arch, list[Module]] = field(default_factory=dict)
     skipped: dict[tuple[str, str], list[arch.Arch]] = field(
         default_factory=lambda: defaultdict(list)
@@ -86,13 +91,11 @@ def _name(compile: Compile, index: int) -> str:
     return f"{stem}_{key[:12]}" + (f"_{index}" if index else "")
 
 
-def _compiles(spec: Spec, gpu: arch.Gpu) -> dict[Compile, arch.Image | None]:
+def _compiles(spec: Spec, gpu: arch.Gpu, with_torch: bool) -> dict[Compile, arch.Image | None]:
     """Returns each source with the image that the GPU would load from FlashInfer's own build."""
-    if spec.embeds_cubins:
-        raise UnbuildableError("it embeds cubins that FlashInfer's Python code compiles")
     compiles = {}
     for source, text in spec.commands.items():
-        options = commands.compile_options(text)
+        options = commands.compile_options(text, with_torch=with_torch)
         compile = Compile(commands.relative(source), options.flags, options.rdc)
         compiles[compile] = arch.best_image(options.images, gpu)
         if compile.is_cuda and not compiles[compile]:
@@ -102,16 +105,33 @@ def _compiles(spec: Spec, gpu: arch.Gpu) -> dict[Compile, arch.Image | None]:
 
 
 def _module(graph: Graph, spec: Spec, provider: arch.Arch) -> Module:
+    if spec.embeds_cubins:
+        raise UnbuildableError("it embeds cubins that FlashInfer's Python code compiles")
     shared_libraries = commands.libraries(spec.link_flags)
-    compiles = _compiles(spec, provider.gpu)
+    with_torch = "torch" in shared_libraries
+    if with_torch and not graph.torch:
+        raise UnbuildableError("it works with one version of PyTorch; set FLASHINFER_STOCK_TORCH")
+    compiles = _compiles(spec, provider.gpu, with_torch)
     if not any(compiles.values()):
         compiles[NO_KERNELS] = arch.Image(provider, "cubin")
-    libraries = (graph.library(each, provider.gpu, image) for each, image in compiles.items())
+    libraries = [graph.library(each, provider.gpu, image) for each, image in compiles.items()]
+    for library in libraries if with_torch else ():
+        library.torch = graph.torch
     return Module(spec.name, tuple(each.name for each in libraries), shared_libraries)
 
 
-def translate(catalogues: Mapping[arch.Arch, Catalogue], selected: Collection[str]) -> Graph:
-    graph = Graph()
+def _torch_version(text: str) -> str:
+    """Takes a version as `torch.__version__` spells it too."""
+    version = ".".join(text.strip().split(".")[:2])
+    if version and version not in commands.TORCHES:
+        raise StockError(f"FLASHINFER_STOCK_TORCH is {text!r}; use {' or '.join(commands.TORCHES)}")
+    return version
+
+
+def translate(
+    catalogues: Mapping[arch.Arch, Catalogue], selected: Collection[str], torch: str = ""
+) -> Graph:
+    graph = Graph(_torch_version(torch))
     for provider, catalogue in sorted(catalogues.items()):
         graph.providers[provider] = []
         for failure in catalogue.failures.items():

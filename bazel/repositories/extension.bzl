@@ -61,6 +61,7 @@ def _declare_binding_headers():
     installed_torch(name = "installed_torch", folders = torch_folders, pinned = TORCHES)
     for major in {row.major: None for row in TOOLCHAINS}:
         _declare("math_headers_" + major, "headers", folders = "targets/x86_64-linux/include")
+    _declare("stock_torch_2_14", "headers", folders = torch_folders + " nvidia/nccl/include pybind11/include")
     _declare("pybind11", "headers", folders = "pybind11/include")
     _declare("nanobind")
 

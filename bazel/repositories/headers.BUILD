@@ -14,8 +14,8 @@ filegroup(
     name = "core_libraries",
     srcs = glob(
         [
-            "lib/libc10.so",
-            "lib/libtorch_cpu.so",
+            "lib/libc10.so*",
+            "lib/libtorch_cpu.so*",
         ],
         allow_empty = True,
     ),

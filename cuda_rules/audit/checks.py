@@ -29,7 +29,8 @@ FIXES = {
     "with programmatic dependent launch, give the cuda_module pdl = False",
     "size": "split the cuda_wheel by GPU, list fewer architectures, or raise its max_mib",
     "symbol-version": "build with the pinned C++ toolchain, or with one for glibc 2.28",
-    "undefined-symbol": "define it, or add the library that does to the deps of the cuda_module",
+    "undefined-symbol": "define it, or add the library that does to the deps of the cuda_module;"
+    " if it is PyTorch's, call a function that the chosen version exports",
 }
 
 # What manylinux_2_28 allows, the driver, and what PyTorch and tvm-ffi load before a module.

@@ -102,3 +102,32 @@ def test_a_project_brings_its_own_cutlass(consumer):
     with (consumer.workspace / "MODULE.bazel").open("a") as module:
         module.write(sample.replace("third_party/cutlass", "own"))
     assert "1 test passes" in consumer.bazel("test", "//uses:a")
+
+
+def test_a_function_that_pytorch_does_not_export_is_refused(consumer):
+    (consumer.workspace / "calls").mkdir()
+    (consumer.workspace / "calls/a.cc").write_text(
+        "namespace at { struct TensorBase { template <class T> T* data_ptr() const; }; }\n"
+        'extern "C" void f(at::TensorBase t) { t.data_ptr<float>(); t.data_ptr<char16_t>(); }\n'
+    )
+    (consumer.workspace / "calls/BUILD.bazel").write_text(
+        'load("@flashinfer_bazel//cuda_rules:defs.bzl", "cuda_extension")\n'
+        'cuda_extension(name = "a", srcs = ["a.cc"], bindings = ["torch"])\n'
+    )
+    version = "--@flashinfer_bazel//cuda_rules:torch_version=2.10"
+    output = consumer.bazel("build", version, "//calls:a", status=1)
+    assert "data_ptr<char16_t>" in output
+    assert "data_ptr<float>" not in output
+
+
+def test_pytorchs_variable_stands_in_for_the_list(consumer):
+    def gpus():
+        variable = "--repo_env=TORCH_CUDA_ARCH_LIST=8.6;8.9+PTX"
+        consumer.bazel("build", variable, "--output_groups=coverage", "//:libsquares")
+        lines = (consumer.workspace / "bazel-bin/libsquares.coverage.txt").read_text().splitlines()
+        return [line.split()[0] for line in lines]
+
+    assert gpus() == ["8.0", "9.0"]
+    rc = consumer.workspace / ".bazelrc"
+    rc.write_text(re.sub(r".*:archs=.*", "", rc.read_text()))
+    assert gpus() == ["8.6", "8.9"]

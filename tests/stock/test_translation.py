@@ -91,7 +91,7 @@ def test_what_cannot_be_built_is_listed_with_its_reason(catalogues):
         "host_headers": "-I/usr/include is outside the package",
         "other_gpu": "it is built for sm_120a",
         "with_ptx": "such as PTX",
-        "with_torch": "it is linked with -ltorch",
+        "with_torch": "set FLASHINFER_STOCK_TORCH",
     }
     assert sorted(name for name, _ in graph.skipped) == sorted(expected)
     for (name, reason), archs in graph.skipped.items():
@@ -100,6 +100,22 @@ def test_what_cannot_be_built_is_listed_with_its_reason(catalogues):
     for arch, catalogue in catalogues.items():
         built = {module.name for module in graph.providers[arch]}
         assert built == {spec.name for spec in catalogue.specs} - expected.keys()
+
+
+@pytest.mark.parametrize("version", ["2.14", " 2.14.0+cu130"])
+def test_a_module_that_links_to_pytorch_is_built_for_the_chosen_one(catalogues, version):
+    graph = translate(catalogues, {"with_torch", "tile_16"}, version)
+    (library,) = libraries(graph, "8.0", "with_torch")
+    assert library.torch == "2.14"
+    assert not [flag for flag in library.compile.flags if "torch" in flag]
+    assert [each.torch for each in libraries(graph, "8.0", "tile_16")] == [""]
+    needs = {each.name: each.shared_libraries for each in graph.providers[ARCHS[0]]}
+    assert needs == {"tile_16": ("cuda",), "with_torch": ("cuda", "torch")}
+
+
+def test_a_pytorch_that_is_not_pinned_is_refused(catalogues):
+    with pytest.raises(StockError, match=r"FLASHINFER_STOCK_TORCH is '2\.13'; use 2\.14"):
+        translate(catalogues, {"with_torch"}, "2.13")
 
 
 def test_names_do_not_depend_on_the_selection(catalogues):

@@ -35,7 +35,7 @@ def test_a_row_gets_the_shim_its_providers_and_the_reports():
         "sm90a.findings.txt",
     ]
     assert "linked\t9.0a\n" in AARCH64["modules.tsv"].read_text()
-    assert "with_torch\t8.0 9.0a\tit is linked with -ltorch\n" in AARCH64["skipped.tsv"].read_text()
+    assert "with_torch\t8.0 9.0a\tit works with one version" in AARCH64["skipped.tsv"].read_text()
 
 
 @pytest.mark.parametrize(("id", "own"), [("sm80", []), ("sm90a", ["linked", "long_" * 40])])

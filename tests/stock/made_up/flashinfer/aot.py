@@ -36,7 +36,7 @@ def _unbuildable():
         gen_tool_module(),
         gen_network_module(),
         Spec("embedding", ["tile.cu"], embedded_cubin_factory=dict),
-        Spec("with_torch", ["tile.cu"], extra_ldflags=["-L/lib", "-ltorch"]),
+        Spec("with_torch", ["tile.cu"], "-I/torch/include", extra_ldflags=["-L/lib", "-ltorch"]),
         Spec("with_ptx", ["tile.cu"], code="arch=compute_90a,code=compute_90a"),
         Spec("other_gpu", ["tile.cu"], code="arch=compute_120a,code=sm_120a"),
         Spec("host_headers", ["tile.cu"], flags="-I/usr/include"),

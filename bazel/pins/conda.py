@@ -14,6 +14,9 @@ from typing import Any, Final, TypeVar
 
 from bazel.pins.store import FetchError
 
+# What a bundle that is not `fixed` takes for the folder in which it is installed.
+NO_PREFIX = "/nonexistent"
+
 _SUBDIRS: Final = ("linux-64", "noarch")
 # The oldest glibc and kernel that a build host may have.
 _HOST = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
@@ -81,7 +84,7 @@ def install(pins: Sequence[str], folder: Path, *, fixed: bool) -> None:
             config=config,
             execute_link_scripts=False,
             show_progress=sys.stderr.isatty(),
-            alternative_target_prefix=None if fixed else "/nonexistent",
+            alternative_target_prefix=None if fixed else NO_PREFIX,
         )
 
     _call(work)

@@ -37,9 +37,8 @@ def _mirror() -> str:
 
 
 @contextmanager
-def _unpacked(names: Sequence[str], suite: str | None) -> Iterator[dict[str, tuple[str, Path]]]:
-    """Yields each package's upstream version and files. apt checks the archive's signature."""
-    suite = suite or _release()
+def private_apt(suite: str) -> Iterator[tuple[list[str], Path]]:
+    """Yields an apt-get that knows one suite and checks its signature, and its cache folder."""
     with TemporaryDirectory() as scratch:
         state = Path(scratch)
         (state / "lists/partial").mkdir(parents=True)
@@ -58,6 +57,14 @@ def _unpacked(names: Sequence[str], suite: str | None) -> Iterator[dict[str, tup
             "-oAcquire::Languages=none",
         ]
         run([*apt, "update", "--error-on=any"])
+        yield apt, state
+
+
+@contextmanager
+def _unpacked(names: Sequence[str], suite: str | None) -> Iterator[dict[str, tuple[str, Path]]]:
+    """Yields each package's upstream version and files."""
+    suite = suite or _release()
+    with private_apt(suite) as (apt, state):
         run([*apt, "download", *(f"{name}/{suite}" for name in names)], cwd=state)
         packages = {}
         for name in names:

@@ -89,6 +89,7 @@ def _pins_impl(_ctx):
         _declare(name)
     for name in ["buildgrid", "pytest", "rattler", "wheel_checkers"]:
         _declare(name, "packages", top = "site", site = "site")
+    _declare("postgresql", "packages", top = "bin", site = "bin")
     _declare("torch", "packages", top = "lib", site = "lib/python3.12/site-packages")
 
 pins = module_extension(implementation = _pins_impl)

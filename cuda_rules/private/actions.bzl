@@ -5,7 +5,7 @@ The middle three run jobs, which hold preprocessed text in place of sources and 
 
 load("//cuda_rules:arch/model.bzl", "arch_name", "arch_number", "image_name")
 load(":compiler.bzl", "compile_flags", "compiler_args", "run_step")
-load(":memory.bzl", "resource_set")
+load(":memory.bzl", "needs_memory")
 load(":recipe.bzl", "source_args", "source_inputs")
 load(":toolchain.bzl", "toolchain_of")
 
@@ -65,9 +65,9 @@ def _compile_device(ctx, unit, command, jobs, arch, folder = ""):
         [],
         [ptx, stub],
         log,
-        resource_set = resource_set(ctx.attr.memory_mb),
         mnemonic = "CudaDevice",
         progress_message = "Compiling %s for %s" % (unit.source.short_path, arch_name(arch)),
+        **needs_memory(ctx.attr.memory_mb)
     )
     return struct(name = name, ptx = ptx, stub = stub, log = log)
 
@@ -88,9 +88,9 @@ def _compile_host(ctx, unit, command, jobs, stubs):
         log,
         cc = command.cc,
         headers = [toolchain_of(ctx).headers.headers] if stubs else [],
-        resource_set = resource_set(ctx.attr.memory_mb),
         mnemonic = "CudaHost",
         progress_message = "Compiling %s for the host" % unit.source.short_path,
+        **needs_memory(ctx.attr.memory_mb)
     )
     return struct(name = _HOST, result = result, log = log)
 

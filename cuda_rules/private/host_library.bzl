@@ -4,6 +4,7 @@ load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load(":actions.bzl", "compile_cpp")
 load(":compiler.bzl", "host_compiler")
+load(":memory.bzl", "EXEC_GROUPS")
 load(":options.bzl", "cpp_command")
 load(":recipe.bzl", "LIBRARY_ATTRS", "library_providers", "read_recipe")
 
@@ -21,6 +22,7 @@ cuda_host_library = rule(
     doc = "As cc_library with the CUDA runtime, but keyed on preprocessed text as `cuda_library` is.",
     implementation = _cuda_host_library_impl,
     attrs = LIBRARY_ATTRS | {"linkopts": attr.string_list(doc = "Options for the linker.")},
+    exec_groups = EXEC_GROUPS,
     fragments = ["cpp"],
     provides = [CcInfo],
     toolchains = use_cpp_toolchain(),

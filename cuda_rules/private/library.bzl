@@ -7,6 +7,7 @@ load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("//cuda_rules:arch/model.bzl", "CUBIN", "images_for", "listed_gpus", "plan")
 load(":actions.bzl", "compare_with_own_cpu", "compile_cuda")
 load(":compiler.bzl", "host_compiler")
+load(":memory.bzl", "EXEC_GROUPS")
 load(":options.bzl", "cuda_command")
 load(":providers.bzl", "CudaInfo", "CudaSelectionInfo", "RELOCATABLE", "SPLIT")
 load(":rdc_actions.bzl", "compile_relocatable", "describe_relocatable", "link_with_program")
@@ -85,6 +86,7 @@ _cuda_library = rule(
         "_check_cpu_independent": attr.label(default = "//cuda_rules:check_cpu_independent"),
         "_static_runtime": attr.label(default = ":static_runtime"),
     },
+    exec_groups = EXEC_GROUPS,
     fragments = ["cpp"],
     provides = [CcInfo],
     toolchains = use_cpp_toolchain(),

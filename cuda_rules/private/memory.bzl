@@ -1,4 +1,4 @@
-"""Tells Bazel's scheduler how much memory a compile needs."""
+"""Tells Bazel's scheduler, and a build farm's, how much memory a compile needs."""
 
 # `resource_set` takes only functions defined at the top level, hence one for each size.
 
@@ -20,16 +20,25 @@ def _eight_gib(_os, _inputs):
 def _sixteen_gib(_os, _inputs):
     return {"memory": 16384}
 
-def resource_set(memory_mb):
-    """Returns the smallest resource set that holds this many MiB.
+_SIZES = {size(None, 0)["memory"]: size for size in [_half_gib, _one_gib, _two_gib, _four_gib, _eight_gib, _sixteen_gib]}
+
+# A farm sees only an action's platform properties, and each service has its own names for them. So
+# each size is an execution group, to which a farm's platform can give properties. See docs/farm.md.
+GROUPS = {mib: "memory_%d" % mib for mib in _SIZES}
+
+# For each rule that calls `needs_memory`.
+EXEC_GROUPS = {group: exec_group() for group in GROUPS.values()}
+
+def needs_memory(memory_mb):
+    """Declares the smallest size that holds this many MiB.
 
     Args:
         memory_mb: The peak memory of one compile.
 
     Returns:
-        A value for `ctx.actions.run`'s `resource_set`.
+        Keyword arguments for `ctx.actions.run`.
     """
-    for size in [_half_gib, _one_gib, _two_gib, _four_gib, _eight_gib, _sixteen_gib]:
-        if size(None, 0)["memory"] >= memory_mb:
-            return size
+    for mib, size in _SIZES.items():
+        if mib >= memory_mb:
+            return {"exec_group": GROUPS[mib], "resource_set": size}
     fail("memory_mb is %d; the most that can be declared is 16384" % memory_mb)

@@ -2,7 +2,7 @@
 
 load("//cuda_rules:arch/model.bzl", "image_name")
 load(":compiler.bzl", "compile_flags", "run_step", "tool_files", "toolkit_includes")
-load(":memory.bzl", "resource_set")
+load(":memory.bzl", "needs_memory")
 load(":recipe.bzl", "source_args", "source_inputs")
 load(":toolchain.bzl", "toolchain_of")
 
@@ -26,9 +26,9 @@ def compile_relocatable(ctx, recipe, unit, command):
         [unit.source],
         source_inputs(ctx, recipe, command),
         outputs = [output],
-        resource_set = resource_set(ctx.attr.memory_mb),
         mnemonic = "CudaRelocatable",
         progress_message = "Compiling %s as relocatable code" % unit.source.short_path,
+        **needs_memory(ctx.attr.memory_mb)
     )
     return output
 

@@ -46,6 +46,7 @@ class Farm:
             f"--cas-remote=unix:{cache}",
             f"--buildbox-run={runner or self.programs / 'buildbox-run-hosttools'}",
             "--runner-arg=--staging-mode=copy-or-link",
+            "--runner-arg=--clearenv",
             "--max-wait-time=5",
             "--bots-retry-limit=10",
             "--platform=OSFamily=linux",

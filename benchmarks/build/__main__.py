@@ -65,6 +65,7 @@ def main() -> None:
         "--scenarios", nargs="+", choices=scenarios.NAMES, default=scenarios.DEFAULT
     )
     parser.add_argument("--commits", type=int, default=4, help="how many the history replays")
+    parser.add_argument("--until", default="HEAD", metavar="COMMIT", help="the last of those")
     parser.add_argument(
         "--peers", nargs="*", choices=_PEERS, default=_PEERS, help="ninja with sccache, and alone"
     )
@@ -75,6 +76,7 @@ def main() -> None:
         help="also time rules_cuda, with the options in this file; it must name CUDA 13.0",
     )
     args = parser.parse_args()
+    commits = edits.kernel_commits(args.commits + 1, args.until)
 
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -90,7 +92,7 @@ def main() -> None:
         print("|---|---|---|---|---|---|---|---|", flush=True)
         row = "| {} | {} | {:.1f} | {:.0f} | {:.0f} | {:.3f} | {:+.1f} | {:.2f} |"
         for scenario in args.scenarios:
-            steps = scenarios.steps(scenario, rows, args.commits)
+            steps = scenarios.steps(scenario, rows, commits)
             ours: dict[str, float] = {}
             for name, builder in builders.items():
                 if scenario == "history" and not builder.cache:

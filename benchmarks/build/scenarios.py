@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -23,12 +23,12 @@ class Step(NamedTuple):
     """Changes the sources first."""
 
 
-def steps(scenario: str, rows: Mapping[str, str], commits: int) -> list[Step]:
-    """Returns the steps of a scenario, given each CPU's architecture list."""
+def steps(scenario: str, rows: Mapping[str, str], commits: Sequence[str]) -> list[Step]:
+    """Returns the steps of a scenario, given each CPU's list and the commits of the history."""
     providers = Job(rows, split=True)
     archs = rows["x86_64"]
     if scenario == "history":
-        first, *others = edits.last_kernel_commits(commits + 1)
+        first, *others = commits
         return [
             Step(f"cold, at {first}", providers, edit=partial(edits.take_kernels_of, first)),
             *(

@@ -17,11 +17,11 @@ cuda_module(name = "module", deps = [":host"], pdl = False, version_script = "ex
     "shared.h": "#pragma once\nvoid launch(int* out);\nconstexpr int kValue = 3;\n",
     "unused.h": "#pragma once\n",
     "kernel.cu": """\
-#include "work/shared.h"
+#include "project/shared.h"
 __global__ void fill(int* out) { *out = kValue; }
 void launch(int* out) { fill<<<1, 1>>>(out); }
 """,
-    "host.cc": '#include "work/shared.h"\nextern "C" void run(int* out) { launch(out); }\n',
+    "host.cc": '#include "project/shared.h"\nextern "C" void run(int* out) { launch(out); }\n',
 }
 COMPILES = {"CudaDevice", "CudaHost", "CudaImage"}
 ARM = "--platforms=//bazel/platforms:aarch64_cu130"
@@ -30,7 +30,7 @@ ARM = "--platforms=//bazel/platforms:aarch64_cu130"
 class Project:
     def __init__(self, clone):
         self.clone = clone
-        self.folder = clone.root / "work"
+        self.folder = clone.root / "project"
         self.folder.mkdir()
 
     def restore(self):
@@ -45,7 +45,7 @@ class Project:
         """Returns what Bazel printed, and the kinds of the actions that it had to run."""
         log = self.clone.root.with_name("executed.json")
         own = [f"--execution_log_json_file={log}", f"--disk_cache={log.with_name('cache')}"]
-        command = ["build", "--//cuda_rules:archs=8.0", *own, *flags, "//work:module"]
+        command = ["build", "--//cuda_rules:archs=8.0", *own, *flags, "//project:module"]
         output = self.clone.bazel(*command, status=status)
         spawns = json.loads("[{}]".format(log.read_text().replace("\n}{", "\n},{")))
         return output, [each["mnemonic"] for each in spawns if not each["cacheHit"]]
@@ -102,7 +102,7 @@ def test_the_check_catches_a_false_declaration(project):
     assert "CudaCompare" in project.build(ARM, check)[1]
     project.edit("shared.h", "3", "static_cast<char>(200)")
     output, _ = project.build(ARM, check, status=1)
-    assert "work/kernel.cu in @@//work:kernel is declared cpu_independent, but" in output
+    assert "project/kernel.cu in @@//project:kernel is declared cpu_independent, but" in output
     assert re.search(r"^-.*-56;\n\+.*200;", output, re.MULTILINE), output
 
 
@@ -111,15 +111,17 @@ def test_errors_name_the_real_line_also_from_the_cache(project, blank_lines):
     project.edit("kernel.cu", "__global__ void", "\n" * blank_lines + "__global__ int")
     project.edit("host.cc", 'extern "C" void', "\n" * blank_lines + "nothing")
     output, ran = project.build("--keep_going", status=1)
-    assert f"work/kernel.cu({2 + blank_lines}): error: " in output
-    assert re.search(rf"work/host.cc:{2 + blank_lines}:1: error: .*\n +nothing run", output), output
+    assert f"project/kernel.cu({2 + blank_lines}): error: " in output
+    assert re.search(rf"project/host.cc:{2 + blank_lines}:1: error: .*\n +nothing run", output), (
+        output
+    )
     assert "Traceback" not in output
     assert not (blank_lines and COMPILES & set(ran))
 
 
 def test_warnings_name_the_real_line(project):
     project.edit("shared.h", "constexpr", "\n\ninline void f() { int idle; }\nconstexpr")
-    assert "work/shared.h(5): warning #177-D" in project.build()[0]
+    assert "project/shared.h(5): warning #177-D" in project.build()[0]
 
 
 def test_line_information_follows_a_comment(project):
@@ -127,6 +129,6 @@ def test_line_information_follows_a_comment(project):
     for comments in (0, 5):
         project.edit("kernel.cu", "__global__", "// A comment.\n" * comments + "__global__")
         project.build("--remote_download_all")
-        (ptx,) = project.clone.root.glob("bazel-bin/work/_cuda/kernel/*.80.ptx")
+        (ptx,) = project.clone.root.glob("bazel-bin/project/_cuda/kernel/*.80.ptx")
         assert set(re.findall(r"\.loc\s+1 (\d+)", ptx.read_text())) == {str(2 + comments)}
-        assert re.search(r'\.file\s+1 "work/kernel.cu"\n', ptx.read_text())
+        assert re.search(r'\.file\s+1 "project/kernel.cu"\n', ptx.read_text())

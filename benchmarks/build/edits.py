@@ -41,7 +41,8 @@ def copy_kernels(origin: Path, sources: Path) -> None:
 
 
 def _comment(header: Path) -> None:
-    header.write_text("// A new comment.\n\n" + header.read_text())
+    """At the end it moves no line, which is sccache's best case."""
+    header.write_text(header.read_text() + "\n// A new comment.\n")
 
 
 def comment_shared_header(sources: Path) -> None:

@@ -80,7 +80,6 @@ def compiler_args(ctx, cc = None):
     """
     toolchain = toolchain_of(ctx)
     args = ctx.actions.args().add("--nvcc", toolchain.nvcc).add("--cicc", toolchain.cicc)
-    args.add("--preload", toolchain.huge_pages)
     return args.add("--cc", cc.path) if cc else args
 
 def run_step(ctx, tool, args, inputs, transitive_inputs = [], **kwargs):
@@ -99,7 +98,7 @@ def run_step(ctx, tool, args, inputs, transitive_inputs = [], **kwargs):
         ctx,
         "cuda_rules.tools." + tool,
         arguments = [args],
-        inputs = inputs + tool_files(ctx, tool) + [toolchain.huge_pages],
+        inputs = inputs + tool_files(ctx, tool),
         transitive_inputs = transitive_inputs + [toolchain.compiler_files],
         **kwargs
     )

@@ -18,7 +18,6 @@ def _cuda_toolchain_impl(ctx):
         cpu = ctx.attr.cpu,
         default_archs = ctx.attr.default_archs,
         headers = ctx.attr.headers[CcInfo].compilation_context,
-        huge_pages = ctx.file._huge_pages,
         nvcc = ctx.file.nvcc,
         python = ctx.attr.python[PyRuntimeInfo],
         runtime = ctx.attr.runtime[CcInfo],
@@ -41,7 +40,6 @@ cuda_toolchain = rule(
         "runtime": attr.label(mandatory = True, providers = [CcInfo], doc = "libcudart for the target CPU."),
         "static_runtime": attr.label(providers = [CcInfo], doc = "libcudart_static for the target CPU, if there is one."),
         "version": attr.string(mandatory = True, doc = "Such as `13.0`."),
-        "_huge_pages": attr.label(default = ":libhuge_pages.so", allow_single_file = True, cfg = "exec"),
     },
 )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from cuda_rules.tools.steps import Compilers, Step
+from cuda_rules.tools.steps import Compilers, Step, value
 
 _MACRO = "__CUDA_ARCH_LIST__"
 OPTION = f"-D{_MACRO}="
@@ -28,13 +28,15 @@ class Reader:
         """Whether its code may count on every listed image, whichever GPU a module is for."""
 
     def text(self, compilers: Compilers, step: Step) -> bytes:
+        output = compilers.folder / value(step, "-o")
         if not self._expands_list and any(word.startswith(OPTION) for word in step):
             probe = [OPTION + _UNREADABLE if word.startswith(OPTION) else word for word in step]
             result = compilers.attempt(probe)
             if not result.returncode and not result.stderr:
-                return result.stdout
+                return output.read_bytes()
             self._expands_list = bool(result.returncode)
-        text = compilers.run(step)
+        compilers.run(step)
+        text = output.read_bytes()
         if self._expands_list and not self.needs_all_images:
             self.needs_all_images = _names_list(text, step)
         return text

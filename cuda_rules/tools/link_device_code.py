@@ -22,9 +22,7 @@ def link(descriptions: Sequence[str], output: str) -> None:
             f"relocatable libraries that are linked together need an image in common ({having})"
         )
 
-    where = argparse.Namespace(
-        nvcc=Path(first["nvcc"]), cicc=Path(first["cicc"]), cc=first["cc"], preload=""
-    )
+    where = argparse.Namespace(nvcc=Path(first["nvcc"]), cicc=Path(first["cicc"]), cc=first["cc"])
     with steps.folder_beside(output) as folder:
         compilers = steps.Compilers(where, folder)
         command = [

@@ -7,6 +7,7 @@ each job's real line numbers, and whether the source reads the list of architect
 from __future__ import annotations
 
 import argparse
+import gc
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -34,7 +35,7 @@ class Source:
 
     def _job(self, name: str, compilers: Compilers, preprocess: Step, rest: Job) -> tuple[str, Job]:
         """Completes a job with the text that `preprocess` gives."""
-        text = self.reader.text(compilers, steps.without(preprocess, "-o"))
+        text = self.reader.text(compilers, preprocess)
         todo = _plainly_named(rest.steps)
         renumbered = not lines.matter(text, (word for step in todo for word in step))
         if renumbered:
@@ -111,6 +112,7 @@ def _plan(compilers: Compilers, options: argparse.Namespace, cc_flags: Sequence[
 
 
 def main() -> None:
+    gc.disable()  # It would walk the lists of lines again and again, and find no cycle.
     parser = nvcc.source_parser()
     parser.add_argument("--device-cc", help="preprocess the device code with this host compiler")
     parser.add_argument("--device-cc-flag", action="append", default=[])

@@ -30,7 +30,6 @@ def parser() -> argparse.ArgumentParser:
     options.add_argument("--nvcc", type=Path, required=True)
     options.add_argument("--cicc", type=Path, required=True)
     options.add_argument("--cc", help="the host compiler")
-    options.add_argument("--preload", default="", help="a library to load into the compilers")
     return options
 
 
@@ -44,9 +43,6 @@ class Compilers:
         self.folder = folder
         self._elsewhere = {HOST_COMPILER: self.cc, "cicc": options.cicc}
         self._environment = {
-            # Huge pages for glibc's allocator; the preloaded library sees to the others.
-            "GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={16 << 20}",
-            "LD_PRELOAD": options.preload,
             "NVVMIR_LIBRARY_DIR": str(self.libdevice),
             "PATH": str(self.nvcc.parent),
             "PWD": "/proc/self/cwd",  # What debug information gives as the build's folder.
@@ -101,12 +97,6 @@ def value(step: Step, option: str) -> str:
 def with_value(step: Step, option: str, new_value: str) -> Step:
     at = step.index(option) + 1
     return [*step[:at], new_value, *step[at + 1 :]]
-
-
-def without(step: Step, option: str) -> Step:
-    """Removes an option and its value."""
-    at = step.index(option)
-    return step[:at] + step[at + 2 :]
 
 
 def with_relative_files(ptx: bytes, folder: Path) -> bytes:

@@ -14,14 +14,19 @@ namespace flashinfer::gemm {
 // at them after it, which hides the latency.
 class TensorScale {
  public:
-  __device__ explicit TensorScale(const Problem& p)
-      : first_(p.epilogue.tensor_scales[0] ? *p.epilogue.tensor_scales[0] : 1.0f),
-        second_(p.epilogue.tensor_scales[1] ? *p.epilogue.tensor_scales[1] : 1.0f),
+  __device__ explicit TensorScale(const Problem& p, int batch = 0)
+      : first_(read(p.epilogue, 0, batch)),
+        second_(read(p.epilogue, 1, batch)),
         factor_(p.epilogue.factor) {}
 
   __device__ float times(float gain) const { return first_ * second_ * factor_ * gain; }
 
  private:
+  static __device__ float read(const Epilogue& e, int which, int batch) {
+    const float* scales = e.tensor_scales[which];
+    return scales ? scales[batch * e.tensor_scale_strides[which]] : 1.0f;
+  }
+
   float first_, second_, factor_;
 };
 
@@ -31,9 +36,10 @@ struct Terms {
   float bias;
 };
 
-__device__ __forceinline__ Terms column_terms(const Epilogue& e, int column) {
-  const uint16_t bits = e.bias ? static_cast<const uint16_t*>(e.bias)[column] : 0;
-  return {e.column_scales ? e.column_scales[column] : 1.0f,
+__device__ __forceinline__ Terms column_terms(const Epilogue& e, int column, int batch = 0) {
+  const uint16_t bits =
+      e.bias ? static_cast<const uint16_t*>(e.bias)[int64_t{batch} * e.bias_stride + column] : 0;
+  return {e.column_scales ? e.column_scales[int64_t{batch} * e.column_scale_stride + column] : 1.0f,
           e.out_type == OutputType::kFp16 ? __half2float(__ushort_as_half(bits))
                                           : __uint_as_float(uint32_t{bits} << 16)};
 }
@@ -60,8 +66,8 @@ __device__ __forceinline__ void round_pairs(const Problem& p, const float* sums,
 // The whole epilogue for a thread that finishes the sums of one column, one at a time.
 class ColumnEpilogue {
  public:
-  __device__ ColumnEpilogue(const Problem& p, int column, float tensor_scale)
-      : p_(p), terms_(column_terms(p.epilogue, column)) {
+  __device__ ColumnEpilogue(const Problem& p, int column, float tensor_scale, int batch = 0)
+      : p_(p), terms_(column_terms(p.epilogue, column, batch)) {
     terms_.scale *= tensor_scale;
   }
 

@@ -15,6 +15,10 @@ struct Epilogue {
   const float* row_scales = nullptr;     // M elements
   const float* column_scales = nullptr;  // N elements
   const void* bias = nullptr;            // N elements of out_type
+  // The elements from one batch, or group, to the next. With 0 they all share that part.
+  int32_t tensor_scale_strides[2] = {};
+  int32_t column_scale_stride = 0;
+  int32_t bias_stride = 0;
   float factor = 1.0f;
   OutputType out_type = OutputType::kBf16;
 };

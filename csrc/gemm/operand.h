@@ -24,8 +24,8 @@ enum class Packing {
   kTiles,  // values and scales are in the form of csrc/gemm/pack_weights.h
 };
 
-// The narrowest operand type of the tensor cores that holds the values exactly, byte scales
-// included. csrc/gemm/widen.cuh converts to it. Every GPU can also take FP8 as fp16.
+// The operand types of the tensor cores, by range. An encoding names the first that holds its
+// values exactly, byte scales included. Every GPU can also take FP8 as fp16.
 enum class MmaType { kFp8, kFp16, kBf16 };
 
 struct OperandTraits {
@@ -48,27 +48,57 @@ struct OperandTraits {
   }
 };
 
-// How one operand is stored. `Operand::type` tells the two kinds of FP8 apart.
-enum class Encoding { kBf16, kFp8, kFp8Groupwise, kMxfp8, kMxfp4, kNvfp4, kPackedNvfp4 };
-
+// How one operand is stored: a name and its traits. `Operand::type` tells the two kinds of FP8
+// apart.
 // clang-format off
-FLASHINFER_HOST_DEVICE constexpr OperandTraits traits_of(Encoding encoding) {
-  switch (encoding) {
-    case Encoding::kBf16:         return {16,  1, ScaleType::kNone,  Packing::kRows,  MmaType::kBf16};
-    case Encoding::kFp8:          return {8,   1, ScaleType::kNone,  Packing::kRows,  MmaType::kFp8};
-    case Encoding::kFp8Groupwise: return {8, 128, ScaleType::kFloat, Packing::kRows,  MmaType::kFp8};
-    case Encoding::kMxfp8:        return {8,  32, ScaleType::kUe8m0, Packing::kRows,  MmaType::kBf16};
-    case Encoding::kMxfp4:        return {4,  32, ScaleType::kUe8m0, Packing::kRows,  MmaType::kBf16};
-    case Encoding::kNvfp4:        return {4,  16, ScaleType::kE4m3,  Packing::kRows,  MmaType::kFp16};
-    case Encoding::kPackedNvfp4:  return {4,  16, ScaleType::kE4m3,  Packing::kTiles, MmaType::kBf16};
-  }
-  __builtin_unreachable();
-}
-// clang-format on
+#define FLASHINFER_ENCODINGS(ROW)                     \
+  ROW(kBf16,         16,   1, kNone,  kRows,  kBf16)  \
+  ROW(kFp16,         16,   1, kNone,  kRows,  kFp16)  \
+  ROW(kFp8,           8,   1, kNone,  kRows,  kFp8)   \
+  ROW(kFp8Groupwise,  8, 128, kFloat, kRows,  kFp8)   \
+  ROW(kMxfp8,         8,  32, kUe8m0, kRows,  kBf16)  \
+  ROW(kMxfp4,         4,  32, kUe8m0, kRows,  kBf16)  \
+  ROW(kNvfp4,         4,  16, kE4m3,  kRows,  kFp16)  \
+  ROW(kPackedNvfp4,   4,  16, kE4m3,  kTiles, kFp16)  \
+  ROW(kPackedMxfp4,   4,  32, kUe8m0, kTiles, kFp16)  \
+  ROW(kMxfp4ForFp8,   4,  32, kUe8m0, kTiles, kFp8)
 
 // A GEMM's format is a pair of encodings: of the tokens (the rows of A) and the weights (of B).
-enum class Format : int32_t { kFp8, kFp8Groupwise, kMxfp8, kNvfp4, kMxfp4, kBf16Nvfp4 };
-constexpr int kFormatCount = 6;
+#define FLASHINFER_FORMATS(ROW)                                               \
+  ROW(kFp8,           "fp8",            kFp8,          kFp8)                  \
+  ROW(kFp8Groupwise,  "groupwise",      kFp8Groupwise, kFp8Groupwise)         \
+  ROW(kMxfp8,         "mxfp8",          kMxfp8,        kMxfp8)                \
+  ROW(kNvfp4,         "nvfp4",          kNvfp4,        kNvfp4)                \
+  ROW(kMxfp4,         "mxfp4",          kMxfp4,        kMxfp4)                \
+  ROW(kBf16Nvfp4,     "bf16_nvfp4",     kBf16,         kPackedNvfp4)          \
+  ROW(kFp16Nvfp4,     "fp16_nvfp4",     kFp16,         kPackedNvfp4)          \
+  ROW(kBf16Mxfp4,     "bf16_mxfp4",     kBf16,         kPackedMxfp4)          \
+  ROW(kFp16Mxfp4,     "fp16_mxfp4",     kFp16,         kPackedMxfp4)          \
+  ROW(kBf16Fp8,       "bf16_fp8",       kBf16,         kFp8)                  \
+  ROW(kFp16Fp8,       "fp16_fp8",       kFp16,         kFp8)                  \
+  ROW(kBf16Groupwise, "bf16_groupwise", kBf16,         kFp8Groupwise)         \
+  ROW(kFp16Groupwise, "fp16_groupwise", kFp16,         kFp8Groupwise)         \
+  ROW(kMxfp8Mxfp4,    "mxfp8_mxfp4",    kMxfp8,        kMxfp4)                \
+  ROW(kFp8Mxfp4,      "fp8_mxfp4",      kFp8,          kMxfp4ForFp8)
+// clang-format on
+
+#define FLASHINFER_ROW(name, ...) name,
+enum class Encoding { FLASHINFER_ENCODINGS(FLASHINFER_ROW) };
+enum class Format : int32_t { FLASHINFER_FORMATS(FLASHINFER_ROW) };
+#undef FLASHINFER_ROW
+
+#define FLASHINFER_ROW(...) +1
+constexpr int kFormatCount = FLASHINFER_FORMATS(FLASHINFER_ROW);
+#undef FLASHINFER_ROW
+
+FLASHINFER_HOST_DEVICE constexpr OperandTraits traits_of(Encoding encoding) {
+#define FLASHINFER_ROW(name, bits, block, scale, packing, mma) \
+  case Encoding::name:                                         \
+    return {bits, block, ScaleType::scale, Packing::packing, MmaType::mma};
+  switch (encoding) { FLASHINFER_ENCODINGS(FLASHINFER_ROW) }
+#undef FLASHINFER_ROW
+  __builtin_unreachable();
+}
 
 struct FormatTraits {
   const char* name;
@@ -76,22 +106,14 @@ struct FormatTraits {
   Encoding weights;
 };
 
-// clang-format off
 FLASHINFER_HOST_DEVICE constexpr FormatTraits traits_of(Format format) {
-  switch (format) {
-    case Format::kFp8:          return {"fp8",        Encoding::kFp8,          Encoding::kFp8};
-    case Format::kFp8Groupwise: return {"groupwise",  Encoding::kFp8Groupwise, Encoding::kFp8Groupwise};
-    case Format::kMxfp8:        return {"mxfp8",      Encoding::kMxfp8,        Encoding::kMxfp8};
-    case Format::kNvfp4:        return {"nvfp4",      Encoding::kNvfp4,        Encoding::kNvfp4};
-    case Format::kMxfp4:        return {"mxfp4",      Encoding::kMxfp4,        Encoding::kMxfp4};
-    case Format::kBf16Nvfp4:    return {"bf16_nvfp4", Encoding::kBf16,         Encoding::kPackedNvfp4};
-  }
-  return {};
+#define FLASHINFER_ROW(name, text, tokens, weights) \
+  case Format::name:                                \
+    return {text, Encoding::tokens, Encoding::weights};
+  switch (format) { FLASHINFER_FORMATS(FLASHINFER_ROW) }
+#undef FLASHINFER_ROW
+  __builtin_unreachable();
 }
-// clang-format on
-
-static_assert(traits_of(Format{kFormatCount - 1}).name && !traits_of(Format{kFormatCount}).name,
-              "kFormatCount must count the rows above");
 
 FLASHINFER_HOST_DEVICE constexpr OperandTraits tokens_of(Format format) {
   return traits_of(traits_of(format).tokens);
@@ -100,6 +122,9 @@ FLASHINFER_HOST_DEVICE constexpr OperandTraits tokens_of(Format format) {
 FLASHINFER_HOST_DEVICE constexpr OperandTraits weights_of(Format format) {
   return traits_of(traits_of(format).weights);
 }
+
+// The type in which the tensor cores get both operands.
+FLASHINFER_HOST_DEVICE constexpr MmaType mma_of(Format format) { return tokens_of(format).mma; }
 
 // What K must be a multiple of.
 FLASHINFER_HOST_DEVICE constexpr int k_multiple(Format format) {
@@ -111,8 +136,8 @@ FLASHINFER_HOST_DEVICE constexpr int k_multiple(Format format) {
 template <int kIndex = 0, class Function>
 auto with_format(Format format, Function function) {
   constexpr Format kFormat{kIndex};
-  static_assert(tokens_of(kFormat).mma == weights_of(kFormat).mma,
-                "both operands must reach the tensor cores as one type");
+  static_assert(weights_of(kFormat).mma <= mma_of(kFormat),
+                "the tokens' type must hold the weights exactly");
   static_assert(tokens_of(kFormat).packing == Packing::kRows, "only weights can be packed");
   if constexpr (kIndex + 1 < kFormatCount) {
     if (format != kFormat) return with_format<kIndex + 1>(format, function);

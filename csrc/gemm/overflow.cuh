@@ -18,25 +18,51 @@ FLASHINFER_HOST_DEVICE constexpr bool may_overflow(Format format) {
          traits_of(format).weights == Encoding::kMxfp8;
 }
 
+// One row of an operand with MX scales, read value by value.
+template <int kBits>
+struct MxRow {
+  __device__ MxRow(const Operand& operand, int batch, int row, SfLayout layout, int scale_row,
+                   int blocks)
+      : values(static_cast<const uint8_t*>(operand.data) + batch * operand.batch_stride +
+               row * operand.row_stride),
+        scales(static_cast<const uint8_t*>(operand.scales) + batch * operand.scale_batch_stride +
+               scale_index(layout, scale_row, 0, blocks)),
+        layout(layout) {}
+
+  __device__ int exponent(int block) const { return scales[scale_index(layout, 0, block, 0)]; }
+
+  __device__ float value(int index) const {
+    if (kBits == 8) return __low2float(as_half2(e4m3_pair_to_fp16x2(values[index], 0)));
+    const uint32_t code = values[index / 2] >> index % 2 * 4;
+    return __half2float(__ushort_as_half((code & 8) << 12 | (code & 7) << 9)) * 0x1p14f;
+  }
+
+  const uint8_t* values;
+  const uint8_t* scales;
+  SfLayout layout;
+};
+
 // Stops at the first NaN, so that operands full of them take little time.
-__device__ __forceinline__ float wide_range_sum(const Problem& p, int row, int column) {
-  constexpr int kBlock = traits_of(Encoding::kMxfp8).block;
+template <Format kFormat>
+__device__ __forceinline__ float wide_range_sum(const Problem& p, int batch, int row, int column) {
+  constexpr int kBlock = 32;
+  static_assert(
+      tokens_of(kFormat).scale == ScaleType::kUe8m0 && tokens_of(kFormat).block == kBlock &&
+          weights_of(kFormat).has_swizzled_scales() && weights_of(kFormat).block == kBlock,
+      "both operands must be rows with MX scales");
   if (p.b_layout == WeightLayout::kShuffled) column = shuffled_row(column);
-  const auto bytes = [](const void* data) { return static_cast<const uint8_t*>(data); };
-  const uint8_t* a = bytes(p.a.data) + row * p.a.row_stride;
-  const uint8_t* b = bytes(p.b.data) + column * p.b.row_stride;
   const int blocks = p.k / kBlock;
+  const TokenRow token = p.token_row(batch, row);
+  const MxRow<tokens_of(kFormat).bits> a(p.a, batch, token.values, p.a_scale_layout(), token.scales,
+                                         blocks);
+  const MxRow<weights_of(kFormat).bits> b(p.b, batch, column, SfLayout::k128x4, column, blocks);
   double sum = 0;
 #pragma unroll 1
   for (int block = 0; block < blocks && !isnan(sum); ++block) {
-    const int of_a = bytes(p.a.scales)[scale_index(p.a_scale_layout(), row, block, blocks)];
-    const int of_b = bytes(p.b.scales)[scale_index(SfLayout::k128x4, column, block, blocks)];
+    const int of_a = a.exponent(block), of_b = b.exponent(block);
     float part = max(of_a, of_b) == 0xFF ? NAN : 0.0f;
 #pragma unroll 1
-    for (int i = 0; i < kBlock; ++i) {
-      const __half2 both = as_half2(e4m3_pair_to_fp16x2(*a++ | *b++ << 8, 0));
-      part += __low2float(both) * __high2float(both);
-    }
+    for (int i = block * kBlock; i < (block + 1) * kBlock; ++i) part += a.value(i) * b.value(i);
     sum += part * __hiloint2double((of_a + of_b - 2 * 127 + 1023) << 20, 0);
   }
   return sum;
@@ -45,13 +71,11 @@ __device__ __forceinline__ float wide_range_sum(const Problem& p, int row, int c
 // Replaces `result`, the rounded element of the output at this row and column, if it is not finite.
 template <Format kFormat>
 __device__ __forceinline__ void repair(const Problem& p, int row, int column,
-                                       volatile uint16_t& result) {
-  static_assert(traits_of(kFormat).tokens == traits_of(kFormat).weights,
-                "wide_range_sum reads both operands as MXFP8");
+                                       volatile uint16_t& result, int batch = 0) {
   const uint16_t exponent = p.epilogue.out_type == OutputType::kFp16 ? 0x7C00 : 0x7F80;
   if ((result & exponent) != exponent) return;
-  result =
-      ColumnEpilogue(p, column, TensorScale(p).times(1.0f))(row, wide_range_sum(p, row, column));
+  const ColumnEpilogue finish(p, column, TensorScale(p, batch).times(1.0f), batch);
+  result = finish(row, wide_range_sum<kFormat>(p, batch, row, column));
 }
 
 }  // namespace flashinfer::gemm

@@ -68,6 +68,18 @@ __device__ __forceinline__ uint32_t e4m3_pair_to_fp16x2(uint32_t word, int pair)
 #endif
 }
 
+// The same bytes as bf16, times 2^-120. NaN reads as 480.
+__device__ __forceinline__ uint32_t e4m3_pair_to_tiny_bf16x2(uint32_t word, int pair) {
+  return sign_extend_pair(word, pair) << 4 & 0x87F087F0;
+}
+
+// The same bytes as fp16, or else as bf16.
+template <bool kFp16>
+__device__ __forceinline__ uint32_t widen_e4m3_pair(uint32_t word, int pair) {
+  return kFp16 ? e4m3_pair_to_fp16x2(word, pair)
+               : mul_bf16x2(e4m3_pair_to_tiny_bf16x2(word, pair), kBf16x2PowerOfTwo<120>);
+}
+
 __device__ __forceinline__ uint32_t e5m2_pair_to_fp16x2(uint32_t word, int pair) {
   return __byte_perm(word, 0, pair ? 0x3424 : 0x1404);
 }
@@ -80,21 +92,22 @@ __device__ __forceinline__ uint32_t ue8m0_to_bf16x2(uint32_t code) {
 }
 
 // What the kernels read from an encoding's traits.
-template <Encoding kEncoding>
+template <Encoding kEncoding, MmaType kType = traits_of(kEncoding).mma>
 struct BasicWidening {
-  static constexpr int kBits = traits_of(kEncoding).bits;
-  static constexpr int kBlock = traits_of(kEncoding).block;
-  static constexpr bool kFp16 = traits_of(kEncoding).mma != MmaType::kBf16;
+  static constexpr OperandTraits kTraits = traits_of(kEncoding);
+  static constexpr int kBits = kTraits.bits;
+  static constexpr int kBlock = kTraits.block;
+  static constexpr bool kFp16 = kType != MmaType::kBf16;
   // Widened values are this many times too small, and the epilogue makes up for it.
   static constexpr float kGain = 1.0f;
   // Whether it has a `try_to_widen`.
   static constexpr bool kHasShortcut = false;
 };
 
-// Each encoding with byte scales specialises this, and adds `widen`. The 4-bit ones pair nibble i
-// of a word with nibble i + 4.
-template <Encoding kEncoding>
-struct Widening : BasicWidening<kEncoding> {
+// An encoding on its way to the tensor cores' type kType. Each with byte scales specialises this,
+// and adds `widen`. The 4-bit ones in rows pair nibble i of a word with nibble i + 4.
+template <Encoding kEncoding, MmaType kType = traits_of(kEncoding).mma>
+struct Widening : BasicWidening<kEncoding, kType> {
   static_assert(traits_of(kEncoding).scale == ScaleType::kNone ||
                     traits_of(kEncoding).scale == ScaleType::kFloat,
                 "an encoding with byte scales needs a Widening of its own");
@@ -168,7 +181,7 @@ struct Widening<Encoding::kMxfp8> : BasicWidening<Encoding::kMxfp8> {
  private:
   // Two values, times 2^-120.
   static __device__ __forceinline__ uint32_t tiny_pair(const uint32_t* raw, int index) {
-    return sign_extend_pair(raw[index / 2], index % 2) << 4 & 0x87F087F0;
+    return e4m3_pair_to_tiny_bf16x2(raw[index / 2], index % 2);
   }
 
   // Adding 1 flips the sign of a byte only if it, or one that carries into it, is NaN.
@@ -193,13 +206,12 @@ struct alignas(2 * Element::kBits) Unit {
   uint32_t words[Element::kBits / 2];
 };
 
-// NVFP4 after pack_weights.cu. A word holds one thread's four registers of a 16 x 16 MMA operand,
-// in K's natural order, with the bits where the fewest instructions extract them.
-template <>
-struct Widening<Encoding::kPackedNvfp4> : BasicWidening<Encoding::kPackedNvfp4> {
-  // Scales carry as much of the missing 2^126 as 448 has room for.
-  static constexpr float kScaleBoost = 0x1p119f;
-  static constexpr float kGain = 0x1p126f / kScaleBoost;
+// What packed weights for 16-bit tokens have in common. A word holds one thread's four registers of
+// a 16 x 16 MMA operand, in K's natural order, with the bits where the fewest instructions make
+// bf16 of them.
+template <Encoding kEncoding, MmaType kType>
+struct PackedWidening : BasicWidening<kEncoding, kType> {
+  static_assert(kType != MmaType::kFp8, "this packing is for 16-bit tokens");
 
   // The bits that the two codes of a byte set in a word, as its register `slot`.
   static __device__ __forceinline__ uint32_t encode_pair(uint32_t byte, int slot) {
@@ -209,43 +221,167 @@ struct Widening<Encoding::kPackedNvfp4> : BasicWidening<Encoding::kPackedNvfp4> 
     return bits(8) << 10 | bits(6) << 9 | bits(1) << 14;
   }
 
-  // Bits 4 to 11 of the boosted scale as a bf16; the others are the same for every positive E4M3.
-  static __device__ __forceinline__ uint32_t encode_scale(float magnitude) {
-    return __float_as_uint(magnitude * kScaleBoost) >> 20 & 0xFF;
+  // Register `slot` of a word, in the bits of kE2m1InBf16x2.
+  static __device__ __forceinline__ uint32_t align_pair(uint32_t word, int slot) {
+    return slot < 3 ? word << 3 * slot : (word >> 8 & 0x006C006C) * 0x421;
   }
 
-  // One thread's share of a 16 x 64 tile. Bytes j % 2 and j % 2 + 2 of scale word j / 2 belong to
-  // the upper and the lower row of fragment j.
-  static __device__ __forceinline__ void widen(const uint4& values, const uint2& scales,
+  static __device__ __forceinline__ uint32_t decode_pair(uint32_t word, int slot) {
+    const uint32_t bits = align_pair(word, slot);
+    const uint32_t codes = (bits >> 12 & 0x00080008) | (bits >> 6 & 0x00070007);
+    return (codes | codes >> 12) & 0xFF;
+  }
+
+  // `scales` has the upper row's in its low half. Before them a code is 2^126 too small as bf16,
+  // and 2^14 as fp16.
+  static __device__ __forceinline__ void widen_word(uint32_t word, uint32_t scales,
+                                                    uint32_t (&fragment)[4]) {
+    uint32_t of_row[2];
+    asm("{\n"
+        ".reg .b16 low, high;\n"
+        "mov.b32 {low, high}, %2;\n"
+        "mov.b32 %0, {low, low};\n"
+        "mov.b32 %1, {high, high};\n"
+        "}"
+        : "=r"(of_row[0]), "=r"(of_row[1])
+        : "r"(scales));
+#pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      const uint32_t bits = align_pair(word, slot), scale = of_row[slot % 2];
+      if constexpr (kType == MmaType::kBf16) {
+        fragment[slot] = mul_bf16x2(bits & kE2m1InBf16x2, scale);
+      } else {
+        const uint32_t tiny = select_bits<0x80008000>(bits, bits << 3) & 0x8E008E00;
+        fragment[slot] = as_bits(__hmul2(as_half2(tiny), as_half2(scale)));
+      }
+    }
+  }
+};
+
+// Each packed encoding widens one thread's share of a 16 x 64 tile: 16 bytes of values, and the
+// `Scales` of its two rows.
+template <MmaType kType>
+struct Widening<Encoding::kPackedNvfp4, kType> : PackedWidening<Encoding::kPackedNvfp4, kType> {
+  // Bytes j % 2 and j % 2 + 2 of word j / 2 belong to the upper and the lower row of fragment j.
+  using Scales = uint2;
+  // Scales carry as much of what the codes lack as 448 has room for.
+  static constexpr float kGain = 0x1p7f;
+
+  // Bits 4 to 11 of the bf16 of 2^119 times the scale; the others are the same for every positive
+  // E4M3. They are also bits 7 to 14 of the fp16 of 2^7 times it.
+  static __device__ __forceinline__ uint32_t encode_scale(float magnitude) {
+    return __float_as_uint(magnitude * 0x1p119f) >> 20 & 0xFF;
+  }
+
+  static __device__ __forceinline__ float decode_scale(uint32_t code) {
+    return __uint_as_float(0x70000000 | code << 20) * 0x1p-119f;
+  }
+
+  static __device__ __forceinline__ void widen(const uint4& values, const Scales& scales,
                                                uint32_t (&fragments)[4][4]) {
     const uint32_t words[4] = {values.x, values.y, values.z, values.w};
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       const uint32_t codes = j < 2 ? scales.x : scales.y;
-      const uint32_t both = select_bits<0x0FF00FF0>(j % 2 ? codes >> 4 : codes << 4, 0x70007000);
-      uint32_t upper, lower;
-      asm("{\n"
-          ".reg .b16 low, high;\n"
-          "mov.b32 {low, high}, %2;\n"
-          "mov.b32 %0, {low, low};\n"
-          "mov.b32 %1, {high, high};\n"
-          "}"
-          : "=r"(upper), "=r"(lower)
-          : "r"(both));
-      const uint32_t word = words[j];
-      fragments[j][0] = mul_bf16x2(word & kE2m1InBf16x2, upper);
-      fragments[j][1] = mul_bf16x2(word << 3 & kE2m1InBf16x2, lower);
-      fragments[j][2] = mul_bf16x2(word << 6 & kE2m1InBf16x2, upper);
-      fragments[j][3] = mul_bf16x2((word >> 8 & 0x006C006C) * 0x421 & kE2m1InBf16x2, lower);
+      const uint32_t both =
+          kType == MmaType::kBf16
+              ? select_bits<0x0FF00FF0>(j % 2 ? codes >> 4 : codes << 4, 0x70007000)
+              : (j % 2 ? codes >> 1 : codes << 7) & 0x7F807F80;
+      Widening::widen_word(words[j], both, fragments[j]);
     }
   }
 };
 
-template <Format kFormat>
-using TokenWidening = Widening<traits_of(kFormat).tokens>;
+// A drop d is packed as 254 - d. That is the exponent of 2^(127 - d) as bf16, and its low five bits
+// are the exponent of 2^(15 - d) as fp16.
+constexpr uint32_t kNoDrop = 254;
+
+template <MmaType kType>
+struct Widening<Encoding::kPackedMxfp4, kType> : PackedWidening<Encoding::kPackedMxfp4, kType> {
+  // Bytes j and j + 2 belong to the upper and the lower row of block j.
+  using Scales = uint32_t;
+  static constexpr float kGain = 0.5f;
+
+  static __device__ __forceinline__ void widen(const uint4& values, Scales scales,
+                                               uint32_t (&fragments)[4][4]) {
+    const uint32_t words[4] = {values.x, values.y, values.z, values.w};
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      const uint32_t both = kType == MmaType::kBf16
+                                ? (j / 2 ? scales >> 1 : scales << 7) & 0x7F807F80
+                                : (j / 2 ? scales << 2 : scales << 10) & 0x7C007C00;
+      Widening::widen_word(words[j], both, fragments[j]);
+    }
+  }
+};
+
+// MXFP4 that becomes E4M3. Word 2j is block j of the upper row, and word 2j + 1 of the lower. Lane
+// t has values 4t to 4t + 3 of each half of the block. Nibble i has the magnitude of the ith of
+// those eight. The odd nibbles have the signs of the first four, and the even ones of the others.
+template <>
+struct Widening<Encoding::kMxfp4ForFp8> : BasicWidening<Encoding::kMxfp4ForFp8> {
+  using Scales = uint32_t;  // as for kPackedMxfp4
+  static constexpr float kGain = 0x1p-6f;
+
+  // Gives two 16 x 32 operands of the FP8 tensor cores.
+  static __device__ __forceinline__ void to_e4m3(const uint4& values, Scales scales,
+                                                 uint32_t (&fragments)[2][4]) {
+    const uint32_t words[4] = {values.x, values.y, values.z, values.w};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      // The eight magnitudes times 2^(6 - drop), as a table for prmt.
+      const uint32_t code = __byte_perm(scales, 0, 0x4440 + i / 2 + i % 2 * 2);
+      const uint32_t low = code * 0x08080800u + (0x6C686000u - kNoDrop * 0x08080800u);
+      const uint32_t high = code * 0x08080808u + (0x7C787470u - kNoDrop * 0x08080808u);
+      const uint32_t word = words[i], magnitudes = word & 0x77777777;
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        uint32_t bytes;
+        asm("prmt.b32 %0, %1, %2, %3;"
+            : "=r"(bytes)
+            : "r"(low), "r"(high), "r"(magnitudes >> 16 * half));
+        fragments[i / 2][i % 2 + 2 * half] = select_bits<0x80808080>(word << 4 * half, bytes);
+      }
+    }
+  }
+
+  // As fp16, for GPUs without those. Lane t has values 4t to 4t + 3 of every 16.
+  static __device__ __forceinline__ void widen(const uint4& values, Scales scales,
+                                               uint32_t (&fragments)[4][4]) {
+    uint32_t narrow[2][4];
+    to_e4m3(values, scales, narrow);
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int j = i / 4, slot = i % 4;
+      fragments[j][slot] = e4m3_pair_to_fp16x2(narrow[j / 2][j % 2 * 2 + slot % 2], slot / 2);
+    }
+  }
+};
+
+// 8-bit values in the order that 4-bit rows have: value i of eight is paired with value i + 4.
+template <class Element>
+struct Interleaved : Element {
+  static constexpr bool kHasShortcut = false;
+
+  static __device__ __forceinline__ void widen(const uint32_t* raw, uint32_t scale_code,
+                                               uint32_t (&pairs)[8]) {
+    uint32_t words[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      words[i] = __byte_perm(raw[i & 2], raw[i | 1], i % 2 ? 0x7362 : 0x5140);
+    Element::widen(words, scale_code, pairs);
+  }
+};
 
 template <Format kFormat>
-using WeightWidening = Widening<traits_of(kFormat).weights>;
+using TokenWidening =
+    std::conditional_t<tokens_of(kFormat).bits == 8 && weights_of(kFormat).bits == 4 &&
+                           weights_of(kFormat).packing == Packing::kRows,
+                       Interleaved<Widening<traits_of(kFormat).tokens>>,
+                       Widening<traits_of(kFormat).tokens>>;
+
+template <Format kFormat>
+using WeightWidening = Widening<traits_of(kFormat).weights, mma_of(kFormat)>;
 
 // The sums of widened operands are this many times too small.
 template <Format kFormat>

@@ -23,9 +23,11 @@ void pack(TensorView values, TensorView scales, TensorView packed_values,
   check_packed_tiles(scale_tiles.on_device_of(b), n, k, kPackedTileScaleBytes);
   if (n == 0) return;
   const DeviceScope scope(b);
-  check_cuda(pack_nvfp4_weights(b.data(), b_descale.data(), n, k, value_tiles.data(),
-                                scale_tiles.data(), scope.stream()),
-             "packing the weights");
+  check_cuda(
+      pack_weights({Encoding::kPackedNvfp4, int32_t(n), int32_t(k), b.data(), b_descale.data(),
+                    SfLayout::k128x4, value_tiles.data(), scale_tiles.data()},
+                   scope.stream()),
+      "packing the weights");
 }
 
 }  // namespace

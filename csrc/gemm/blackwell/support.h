@@ -9,10 +9,11 @@
 namespace flashinfer::gemm::blackwell {
 
 inline bool is_supported(Format format, const Problem& p) {
-  const bool plain = p.format == format && p.b_layout == WeightLayout::kRowMajor &&
-                     !p.a_scales_8x4 && !p.epilogue.row_scales && !p.epilogue.column_scales &&
-                     !p.epilogue.bias && !p.batch_invariant && p.a.type == Fp8Type::kE4m3 &&
-                     p.b.type == Fp8Type::kE4m3;
+  const bool plain = p.format == format && !p.is_grouped() &&
+                     (p.batch == 1 || format == Format::kFp8) &&
+                     p.b_layout == WeightLayout::kRowMajor && !p.a_scales_8x4 &&
+                     !p.epilogue.row_scales && !p.epilogue.column_scales && !p.epilogue.bias &&
+                     !p.batch_invariant && p.a.type == Fp8Type::kE4m3 && p.b.type == Fp8Type::kE4m3;
   // TMA stores the result in units of 16 bytes, and has no stride of 0.
   const bool aligned = reinterpret_cast<uintptr_t>(p.out) % 16 == 0 &&
                        (p.n | p.out_row_stride | p.out_batch_stride) % 8 == 0 &&

@@ -198,7 +198,10 @@ cudaError_t run(const Problem& problem, const Device& device, const Plan& plan,
             {p.batch, 2 * p.out_batch_stride, 1}});
   }
   FLASHINFER_TRY(encode.status);
-  return with_format(format, [&](auto known) { return launch_gemm<known.value>(params, context); });
+  return with_format(format, [&](auto known) {
+    if constexpr (is_served(known.value)) return launch_gemm<known.value>(params, context);
+    return cudaErrorInvalidValue;
+  });
 }
 
 }  // namespace flashinfer::gemm::hopper

@@ -37,6 +37,8 @@ bool has_supported_scales(const Problem& p) {
 
 // Planning would double the time of a launch, so each thread keeps its recent plans.
 std::optional<Estimate> plan_for(const Problem& p, const Device& device, int tile) {
+  if (!hopper::is_served(p.format) || p.is_grouped() || (p.batch > 1 && p.format != Format::kFp8))
+    return std::nullopt;
   if (!is_addressable(p) || !has_supported_epilogue(p) || !has_supported_scales(p))
     return std::nullopt;
   using Key = std::array<int32_t, 10>;

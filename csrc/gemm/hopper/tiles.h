@@ -10,6 +10,10 @@ namespace flashinfer::gemm::hopper {
 constexpr int kTileWeights = 128;
 constexpr int kMaxTokens = 256;
 
+FLASHINFER_HOST_DEVICE constexpr bool is_served(Format format) {
+  return format <= Format::kBf16Nvfp4;
+}
+
 // Only these operands come in batches, or in blocks along K.
 FLASHINFER_HOST_DEVICE constexpr bool is_unscaled(Format format) {
   return weights_of(format).scale == ScaleType::kNone;
@@ -46,7 +50,7 @@ FLASHINFER_HOST_DEVICE constexpr bool is_width(Format format, int tokens) {
       return is_one_of(tokens, 8, 16, 32, 64, 96, 112, 128, 176, 192, 256);
     case Encoding::kBf16:
       return is_one_of(tokens, 8, 16, 32, 48, 64, 96, 112, 128, 160, 176, 192, 256);
-    case Encoding::kPackedNvfp4:
+    default:
       return false;
   }
   __builtin_unreachable();

@@ -33,7 +33,7 @@ __device__ __forceinline__ void add_up_and_store(const Problem& p, TileIndex fir
   if (stored_row >= p.n) return;
   const int column =
       p.b_layout == WeightLayout::kRowMajor ? stored_row : unshuffled_row(stored_row);
-  const ColumnEpilogue finish(p, column, scale);
+  const ColumnEpilogue finish(p, column, scale, first.batch);
   const int tokens = min(kTokens, p.m - first.m);
 #pragma unroll 1
   for (int token = threadIdx.x / kWeights; token < tokens; token += blockDim.x / kWeights) {
@@ -44,7 +44,7 @@ __device__ __forceinline__ void add_up_and_store(const Problem& p, TileIndex fir
     uint16_t& out = *output_at(p, first.batch, row, column);
     out = finish(row, sum);
     if constexpr (may_overflow(Route::kFormat)) {
-      if (!isfinite(sum)) repair<Route::kFormat>(p, row, column, out);
+      if (!isfinite(sum)) repair<Route::kFormat>(p, row, column, out, first.batch);
     }
   }
 }
@@ -78,12 +78,12 @@ __global__ void __launch_bounds__(32 * max_warps(kTokens), 1)
   typename Work::Raw raw[kDepth];
 #pragma unroll
   for (int i = 0; i < kDepth; ++i) work.load(k_warp + i * k_warps, raw[i]);
-  const TensorScale scale(p);
+  const TensorScale scale(p, first.batch);
   typename Work::Sums sums = {};
 #pragma unroll 1
   for (int step = k_warp; step < steps; step += kDepth * k_warps) {
     // The largest tile of plain FP8 has registers to spare, and starts all its next loads at once.
-    if constexpr (kTokens == 32 && weights_of(Route::kFormat).scale == ScaleType::kNone) {
+    if constexpr (kTokens == 32 && Route::kFormat == Format::kFp8) {
       static_assert(kDepth == 1, "this takes one step at a time");
       const typename Work::Raw current = raw[0];
       work.load(step + k_warps, raw[0]);
@@ -135,12 +135,13 @@ cudaError_t run(const Problem& p, const Plan& plan, const LaunchContext& context
       if (p.has_odd_rows())
         return launch_tile<Route<kFormat, Extra::kOddRows>, kOddRowsTile>(p, plan, context);
     }
-    if constexpr (kTokens.mma == MmaType::kFp8 && kTokens.scale == ScaleType::kNone) {
+    constexpr bool kTakesE5m2 = kTokens.mma == MmaType::kFp8 && weights_of(kFormat).bits == 8;
+    if constexpr (kTakesE5m2 && kTokens.scale == ScaleType::kNone) {
       if (p.a.type == Fp8Type::kE4m3 && p.b.type == Fp8Type::kE4m3) {
         return launch_gemm<Route<kFormat, Extra::kNone>>(p, plan, context);
       }
     }
-    constexpr Extra kExtra = kTokens.mma == MmaType::kFp8 ? Extra::kE5m2 : Extra::kNone;
+    constexpr Extra kExtra = kTakesE5m2 ? Extra::kE5m2 : Extra::kNone;
     return launch_gemm<Route<kFormat, kExtra>>(p, plan, context);
   });
 }

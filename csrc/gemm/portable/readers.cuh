@@ -40,14 +40,19 @@ struct Row {
   const Operand& operand;
   int batch;
   int index;
+  int scale_row;
   int k;
   int64_t step_stride;  // bytes, if the steps of a row are not adjacent; else 0
   SfLayout scale_layout;
+
+  __device__ const uint8_t* scales() const {
+    return static_cast<const uint8_t*>(operand.scales) + batch * operand.scale_batch_stride;
+  }
 };
 
-// The values of a row. A quad reads 64 consecutive bytes with each instruction, or with two if
-// the rows are odd.
-template <int kBits, bool kOddRows = false>
+// The values of a row. A lane reads runs of kRun values: 16 bytes, or as many values as 16 bytes of
+// a narrower operand hold. A load takes two instructions if the rows are odd.
+template <int kBits, int kRun = 128 / kBits, bool kOddRows = false>
 class RowValues {
  public:
   static constexpr int kLoads = kBits / 4;
@@ -55,20 +60,26 @@ class RowValues {
 
   __device__ explicit RowValues(const Row& row)
       : data_(static_cast<const uint8_t*>(row.operand.data) + row.batch * row.operand.batch_stride +
-              row.index * row.operand.row_stride + quad_lane() * 16),
+              row.index * row.operand.row_stride + first_value() * kBits / 8),
         step_stride_(kBits == 8 && row.step_stride ? row.step_stride : kStep * kBits / 8),
-        limit_(row.k - quad_lane() * kValuesPerLoad) {
+        limit_(row.k - first_value()) {
     keep_in_register(data_);
   }
 
+  // Of this lane in a step, and of each of its loads from there.
+  static __device__ int first_value() { return quad_lane() * kRun; }
+  static __device__ constexpr int offset(int load) {
+    return load * kValuesPerLoad / kRun * 4 * kRun + load * kValuesPerLoad % kRun;
+  }
+
   __device__ bool valid(int step, int load, int half = 0) const {
-    return step * kStep + load * 4 * kValuesPerLoad + half * kValuesPerLoad / 2 < limit_;
+    return step * kStep + offset(load) + half * kValuesPerLoad / 2 < limit_;
   }
 
   __device__ void load(int step, uint32_t (&words)[kBits]) const {
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
-      const uint8_t* from = data_ + step * step_stride_ + 64 * i;
+      const uint8_t* from = address(step, i);
       if constexpr (kOddRows) {
         load_8_bytes(words + 4 * i, from, valid(step, i));
         load_8_bytes(words + 4 * i + 2, from + 8, valid(step, i, 1));
@@ -81,20 +92,27 @@ class RowValues {
   __device__ void prefetch(int step) const {
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
-      if (valid(step, i)) prefetch_to_l2(data_ + step * step_stride_ + 64 * i);
+      if (valid(step, i)) prefetch_to_l2(address(step, i));
     }
   }
 
  private:
+  __device__ const uint8_t* address(int step, int load) const {
+    return data_ + step * step_stride_ + offset(load) * kBits / 8;
+  }
+
   const uint8_t* data_;
   int64_t step_stride_;
   int limit_;
 };
 
-// FP8 to fp16. The common case, kOnlyE4m3, saves the choice of type. With kGroupwise, `Raw` also
-// brings the step's scale, which the mainloop applies to sums.
-template <bool kOnlyE4m3, bool kGroupwise>
+// FP8 to 16 bits. `Element` is its Widening. The common case, kOnlyE4m3, saves the choice of type.
+// If the row has float scales, `Raw` also brings the step's, which the mainloop applies to sums.
+template <class Element, bool kOnlyE4m3, bool kMeetsTiles>
 class Fp8Row {
+  static constexpr bool kGroupwise = Element::kBlock > 1;
+  static_assert(!kGroupwise || Element::kBlock == kStep, "a float scales the sums of one step");
+
  public:
   struct Raw {
     uint32_t words[8];
@@ -104,8 +122,8 @@ class Fp8Row {
   __device__ explicit Fp8Row(const Row& row)
       : values_(row),
         e5m2_(!kOnlyE4m3 && row.operand.type == Fp8Type::kE5m2),
-        scales_(static_cast<const float*>(row.operand.scales) +
-                (row.index >> row.operand.scale_rows_log2) * row.operand.scale_row_stride),
+        scales_(reinterpret_cast<const float*>(row.scales()) +
+                (row.scale_row >> row.operand.scale_rows_log2) * row.operand.scale_row_stride),
         scale_stride_(row.operand.scale_k_stride),
         k_(row.k) {
     if (kGroupwise) keep_in_register(scales_);
@@ -121,10 +139,13 @@ class Fp8Row {
   __device__ void prefetch(int step) const { values_.prefetch(step); }
 
   __device__ void widen(const Raw& raw, int unit, uint32_t (&pairs)[8]) const {
+    const uint32_t* own = raw.words + 4 * unit;
+    uint32_t words[4] = {own[0], own[1], own[2], own[3]};
+    if (kMeetsTiles) transpose_quad(words);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      const uint32_t word = raw.words[4 * unit + i / 2];
-      pairs[i] = e5m2_ ? e5m2_pair_to_fp16x2(word, i % 2) : e4m3_pair_to_fp16x2(word, i % 2);
+      pairs[i] = e5m2_ ? e5m2_pair_to_fp16x2(words[i / 2], i % 2)
+                       : widen_e4m3_pair<Element::kFp16>(words[i / 2], i % 2);
     }
   }
 
@@ -137,9 +158,9 @@ class Fp8Row {
 };
 
 // Values with swizzled scales to 16 bits. `Element` is their Widening.
-template <class Element, bool kOddRows>
+template <class Element, int kRun, bool kOddRows>
 class BlockScaledRow {
-  using Values = RowValues<Element::kBits, kOddRows>;
+  using Values = RowValues<Element::kBits, kRun, kOddRows>;
   static constexpr int kScalesPerLoad = ceil_div(Values::kValuesPerLoad, Element::kBlock);
   static_assert(Element::kBlock == 16 || Element::kBlock == 32,
                 "a step has one or two groups of four scales");
@@ -152,9 +173,8 @@ class BlockScaledRow {
 
   __device__ explicit BlockScaledRow(const Row& row) : values_(row) {
     const uint32_t blocks = row.k / Element::kBlock;
-    const uint32_t first = quad_lane() * Values::kValuesPerLoad / Element::kBlock;
-    scales_ = static_cast<const uint8_t*>(row.operand.scales) +
-              scale_index(row.scale_layout, row.index, first, blocks);
+    const uint32_t first = Values::first_value() / Element::kBlock;
+    scales_ = row.scales() + scale_index(row.scale_layout, row.scale_row, first, blocks);
     scale_stride_ = scale_index(row.scale_layout, 0, kStep / Element::kBlock, blocks);
     keep_in_register(scales_);
   }
@@ -164,9 +184,8 @@ class BlockScaledRow {
     values_.load(step, raw.words);
 #pragma unroll
     for (int i = 0; i < Values::kLoads; ++i) {
-      // Only 8-bit values have a second load. It is two blocks on, within the same four of the
-      // layout.
-      const uint8_t* scale = scales_ + step * scale_stride_ + 2 * i;
+      // Only 8-bit values have a second load. It is within the same four scales of the layout.
+      const uint8_t* scale = scales_ + step * scale_stride_ + Values::offset(i) / Element::kBlock;
       raw.scales[i] = !values_.valid(step, i) ? 0
                       : kScalesPerLoad == 2   ? *reinterpret_cast<const uint16_t*>(scale)
                                               : *scale;
@@ -192,14 +211,15 @@ class BlockScaledRow {
   uint32_t scale_stride_;
 };
 
-// bf16 in K's natural order, which is what packed weights expect.
-class Bf16Row {
+// 16-bit values. Packed weights expect them in K's natural order.
+template <int kRun, bool kMeetsTiles>
+class WideRow {
  public:
   struct Raw {
     uint32_t words[16];
   };
 
-  __device__ explicit Bf16Row(const Row& row) : values_(row) {}
+  __device__ explicit WideRow(const Row& row) : values_(row) {}
 
   __device__ Raw load(int step) const {
     Raw raw;
@@ -210,12 +230,11 @@ class Bf16Row {
   __device__ void widen(const Raw& raw, int unit, uint32_t (&pairs)[8]) const {
 #pragma unroll
     for (int i = 0; i < 8; ++i) pairs[i] = raw.words[8 * unit + i];
-    transpose_quad(pairs);
-    transpose_quad(pairs + 4);
+    if (kMeetsTiles) transpose_quad(pairs), transpose_quad(pairs + 4);
   }
 
  private:
-  RowValues<16> values_;
+  RowValues<16, kRun> values_;
 };
 
 }  // namespace flashinfer::gemm::portable

@@ -41,18 +41,21 @@ class RowPair {
 // Sixteen rows of packed weights. A unit is one of their tiles.
 template <class Element>
 class PackedRows {
+  using Scales = typename Element::Scales;
+
  public:
   struct Raw {
     uint32_t words[2][4];
-    uint2 scales[2];
+    Scales scales[2];
   };
 
   __device__ PackedRows(const Row& upper, const Row&)
       : tiles_(ceil_div(upper.k, kPackedTileColumns)) {
     const int64_t first = int64_t{upper.index / kPackedTileRows} * tiles_;
-    values_ = static_cast<const uint8_t*>(upper.operand.data) + first * kPackedTileValueBytes +
+    values_ = static_cast<const uint8_t*>(upper.operand.data) +
+              upper.batch * upper.operand.batch_stride + first * kPackedTileValueBytes +
               threadIdx.x % 32 * 16;
-    scales_ = static_cast<const uint2*>(upper.operand.scales) + first * kScaleWords + quad_row();
+    scales_ = reinterpret_cast<const Scales*>(upper.scales()) + first * kScaleWords + quad_row();
     keep_in_register(values_);
     keep_in_register(scales_);
   }
@@ -63,7 +66,7 @@ class PackedRows {
     for (int unit = 0; unit < 2; ++unit) {
       const int64_t tile = 2 * step + unit;
       load_16_bytes(raw.words[unit], values_ + tile * kPackedTileValueBytes, tile < tiles_);
-      raw.scales[unit] = tile < tiles_ ? scales_[tile * kScaleWords] : uint2{};
+      raw.scales[unit] = tile < tiles_ ? scales_[tile * kScaleWords] : Scales{};
     }
     return raw;
   }
@@ -81,55 +84,56 @@ class PackedRows {
   }
 
  private:
-  static constexpr int kScaleWords = kPackedTileScaleBytes / sizeof(uint2);
+  static constexpr int kScaleWords = kPackedTileRows / 2;
 
   int tiles_;
   const uint8_t* values_;
-  const uint2* scales_;
+  const Scales* scales_;
 };
 
 // Most problems of a format take a route that leaves out one of these.
 enum class Extra { kNone, kE5m2, kOddRows };
 
-// Only its type is used: the reader of eight rows.
-template <Encoding kEncoding, Extra kExtra>
+// Only its type is used: the reader of eight rows of an operand, whose Widening is `Element`. It
+// leaves K in the order of the format's weights.
+template <Format kFormat, class Element, Extra kExtra>
 __device__ auto row_reader(const Row& row) {
-  constexpr OperandTraits kTraits = traits_of(kEncoding);
-  if constexpr (kTraits.has_swizzled_scales()) {
-    return BlockScaledRow<Widening<kEncoding>, kExtra == Extra::kOddRows>(row);
-  } else if constexpr (kTraits.mma == MmaType::kFp8) {
-    constexpr bool kGroupwise = kTraits.scale == ScaleType::kFloat;
-    static_assert(!kGroupwise || kTraits.block == kStep, "a float scales the sums of one step");
-    return Fp8Row<kExtra != Extra::kE5m2, kGroupwise>(row);
+  constexpr bool kMeetsTiles = weights_of(kFormat).packing == Packing::kTiles;
+  constexpr int kRun = 128 / (kMeetsTiles ? Element::kBits : weights_of(kFormat).bits);
+  if constexpr (Element::kTraits.has_swizzled_scales()) {
+    static_assert(!kMeetsTiles, "tokens with byte scales have no order that packed weights share");
+    return BlockScaledRow<Element, kRun, kExtra == Extra::kOddRows>(row);
+  } else if constexpr (Element::kBits == 8) {
+    static_assert(kRun == 16, "FP8 tokens need 4-bit weights to be packed");
+    return Fp8Row<Element, kExtra != Extra::kE5m2, kMeetsTiles>(row);
   } else {
-    static_assert(kTraits.bits == 16 && kTraits.scale == ScaleType::kNone,
-                  "no reader takes this encoding");
-    return Bf16Row(row);
+    static_assert(Element::kBits == 16 && Element::kBlock == 1, "no reader takes this encoding");
+    static_assert(kRun <= 16, "16-bit tokens need 4-bit weights to be packed");
+    return WideRow<kRun, kMeetsTiles>(row);
   }
 }
 
-// Likewise for sixteen rows.
-template <Encoding kEncoding, Extra kExtra>
+// Likewise for sixteen weights.
+template <Format kFormat, Extra kExtra>
 __device__ auto weight_reader(const Row& row) {
-  if constexpr (traits_of(kEncoding).packing == Packing::kTiles) {
-    return PackedRows<Widening<kEncoding>>(row, row);
+  if constexpr (weights_of(kFormat).packing == Packing::kTiles) {
+    return PackedRows<WeightWidening<kFormat>>(row, row);
   } else {
-    return RowPair<decltype(row_reader<kEncoding, kExtra>(row))>(row, row);
+    return RowPair<decltype(row_reader<kFormat, WeightWidening<kFormat>, kExtra>(row))>(row, row);
   }
 }
 
 template <Format kFormatValue, Extra kExtra>
 struct Route {
   static constexpr Format kFormat = kFormatValue;
-  static_assert(tokens_of(kFormat).bits == weights_of(kFormat).bits ||
-                    (tokens_of(kFormat).bits == 16 &&
-                     weights_of(kFormat).packing == Packing::kTiles),
-                "both readers must leave K in the same order");
-  using Tokens = decltype(row_reader<traits_of(kFormat).tokens, kExtra>(std::declval<Row>()));
-  using Weights = decltype(weight_reader<traits_of(kFormat).weights, kExtra>(std::declval<Row>()));
+  using Tokens = decltype(row_reader<kFormat, TokenWidening<kFormat>, kExtra>(std::declval<Row>()));
+  using Weights = decltype(weight_reader<kFormat, kExtra>(std::declval<Row>()));
   static constexpr bool kFp16 = WeightWidening<kFormat>::kFp16;
-  // Whether the sums of each step take the `scale` that both readers loaded with it.
+  // Whether the sums of each step take the `scale` that a reader loaded with it.
   static constexpr bool kScalesSums = weights_of(kFormat).scale == ScaleType::kFloat;
+  static constexpr bool kTokensScaleSums = tokens_of(kFormat).scale == ScaleType::kFloat;
+  static_assert(kScalesSums || !kTokensScaleSums,
+                "float scales of the tokens need the weights' too");
   // Whether a warp takes weights 32 rows apart, whose scales the 128x4 layout keeps together.
   static constexpr bool kStridedRows = weights_of(kFormat).has_swizzled_scales();
 };

@@ -14,7 +14,7 @@ template <Tile kTile>
 Tactic tactic(const char* name) {
   return {name,
           [](const Problem& p, const Device&) {
-            return kTile == portable::kOddRowsTile || !p.has_odd_rows();
+            return !p.is_grouped() && (kTile == portable::kOddRowsTile || !p.has_odd_rows());
           },
           [](const Problem&, const Device&) { return size_t{0}; },
           [](const Problem& p, const Device& device, const LaunchContext& context) {

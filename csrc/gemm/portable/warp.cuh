@@ -20,17 +20,13 @@ __device__ __forceinline__ int weight_row(uint32_t index) {
 template <class Route>
 __device__ __forceinline__ Row row_of_b(const Problem& p, int batch, int index) {
   const bool blocked = p.b_layout == WeightLayout::kShuffledBlocked;
-  return {p.b,
-          batch,
-          min(weight_row<Route>(index + quad_row()), p.n - 1),
-          p.k,
-          blocked ? int64_t{p.n} * kStep : 0,
-          SfLayout::k128x4};
+  const int row = min(weight_row<Route>(index + quad_row()), p.n - 1);
+  return {p.b, batch, row, row, p.k, blocked ? int64_t{p.n} * kStep : 0, SfLayout::k128x4};
 }
 
 __device__ __forceinline__ Row row_of_a(const Problem& p, int batch, int index) {
-  const SfLayout layout = p.a_scale_layout();
-  return {p.a, batch, min(index + quad_row(), p.m - 1), p.k, 0, layout};
+  const int row = min(index + quad_row(), p.m - 1);
+  return {p.a, batch, row, row, p.k, 0, p.a_scale_layout()};
 }
 
 // The readers of one warp: kW groups of 16 weights and kT groups of 8 tokens.
@@ -89,7 +85,10 @@ struct Warp {
       for (int i = 0; i < 2 * kT; ++i) {
         // A lane's sums belong to other tokens than the one it loads.
         const int t = i / 2, odd = i % 2;
-        const float scale = __shfl_sync(~0u, raw.tokens[t].scale, 4 * (2 * quad_lane() + odd));
+        float scale = 1.0f;
+        if constexpr (Route::kTokensScaleSums) {
+          scale = __shfl_sync(~0u, raw.tokens[t].scale, 4 * (2 * quad_lane() + odd));
+        }
 #pragma unroll
         for (int w = 0; w < kW; ++w) {
           sums[w][t][odd] += unscaled[w][t][odd] * (scale * raw.weights[w].upper.scale);

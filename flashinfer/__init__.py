@@ -16,13 +16,17 @@ else:
         prepare_bf16_fp4_weights,
         prepare_low_latency_gemm_weights,
     )
+    from flashinfer_gemm.nn import QuantizedLinear, QuantizedWeight, linear
     from flashinfer_gemm.quantization import *  # noqa: F403
     from flashinfer_gemm.version import __version__
 
     __all__ = [
+        "QuantizedLinear",
+        "QuantizedWeight",
         "__version__",
         "autotune",
         "bmm_fp8",
+        "linear",
         "mm_bf16_fp4",
         "mm_fp4",
         "mm_fp8",

@@ -1,0 +1,18 @@
+"""Quantized weights that know what they are, and linear layers over them."""
+
+from flashinfer_gemm.nn.functional import linear
+from flashinfer_gemm.nn.module import QuantizedLinear
+from flashinfer_gemm.nn.quantizing import quantize
+from flashinfer_gemm.nn.saved import read_weight, write_weight
+from flashinfer_gemm.nn.weight import QuantizedWeight, concatenate, stack
+
+__all__ = [
+    "QuantizedLinear",
+    "QuantizedWeight",
+    "concatenate",
+    "linear",
+    "quantize",
+    "read_weight",
+    "stack",
+    "write_weight",
+]

@@ -2,6 +2,7 @@
 // and are widened there. Weights take the 16-row side of the MMA and tokens the 8-row side, so one
 // token wastes little. Warps never wait for each other until they add up their parts of K.
 #include "csrc/common/launch.cuh"
+#include "csrc/gemm/group_schedule.h"
 #include "csrc/gemm/overflow.cuh"
 #include "csrc/gemm/portable/plan.h"
 #include "csrc/gemm/portable/routes.cuh"
@@ -12,8 +13,8 @@ namespace {
 
 // The warps that split a tile's K leave their sums in shared memory, and then share out the adding.
 template <class Route, int kW, int kT>
-__device__ __forceinline__ void add_up_and_store(const Problem& p, TileIndex first, float scale,
-                                                 const float (&sums)[kW][kT][4]) {
+__device__ __forceinline__ void add_up_and_store(const Problem& p, TileIndex first, int end_m,
+                                                 float scale, const float (&sums)[kW][kT][4]) {
   constexpr int kWeights = 16 * kW, kTokens = 8 * kT;
   const int k_warps = blockDim.x / 32, k_warp = threadIdx.x / 32;
   constexpr int kPitch = sums_pitch(kWeights), kPart = kTokens * kPitch;
@@ -34,7 +35,7 @@ __device__ __forceinline__ void add_up_and_store(const Problem& p, TileIndex fir
   const int column =
       p.b_layout == WeightLayout::kRowMajor ? stored_row : unshuffled_row(stored_row);
   const ColumnEpilogue finish(p, column, scale, first.batch);
-  const int tokens = min(kTokens, p.m - first.m);
+  const int tokens = min(kTokens, end_m - first.m);
 #pragma unroll 1
   for (int token = threadIdx.x / kWeights; token < tokens; token += blockDim.x / kWeights) {
     float sum = 0.0f;
@@ -52,16 +53,25 @@ __device__ __forceinline__ void add_up_and_store(const Problem& p, TileIndex fir
 // A block is 32 * k_warps by m_warps by n_warps threads.
 template <class Route, int kWeights, int kTokens>
 __global__ void __launch_bounds__(32 * max_warps(kTokens), 1)
-    portable_gemm(const __grid_constant__ Problem p, const Schedule schedule, int prefetch_steps) {
+    portable_gemm(const __grid_constant__ Problem p, const Schedule schedule,
+                  const GroupSchedule groups, int prefetch_steps) {
   constexpr int kW = kWeights / 16, kT = kTokens / 8;
   using Work = Warp<Route, kW, kT>;
 
   const int k_warps = blockDim.x / 32, k_warp = threadIdx.x / 32;
   const int steps = ceil_div(p.k, kStep);
   TileIndex first = schedule.first_job<false>(blockIdx.x).first;
+  int end_m = p.m;
+  if (p.is_grouped()) {
+    pdl_wait();
+    const GroupJob job = groups.job(blockIdx.x);
+    if (!job.exists()) return;
+    first = job.first;
+    end_m = job.rows.end;
+  }
   first.m += threadIdx.y * kTokens;
   first.n += threadIdx.z * kWeights;
-  const Work work(p, first);
+  const Work work(p, first, end_m);
 
 #pragma unroll 1
   for (int i = 0; i < prefetch_steps; ++i) {
@@ -99,22 +109,41 @@ __global__ void __launch_bounds__(32 * max_warps(kTokens), 1)
     }
   }
 
-  add_up_and_store<Route, kW, kT>(p, first, scale.times(kGainOfSums<Route::kFormat>), sums);
+  add_up_and_store<Route, kW, kT>(p, first, end_m, scale.times(kGainOfSums<Route::kFormat>), sums);
+}
+
+// One block for each tile.
+struct Grid {
+  Schedule schedule;
+  GroupSchedule groups;
+  uint32_t blocks = 0;  // 0 if there would be too many
+};
+
+Grid grid_for(const Problem& p, const Plan& plan) {
+  const WarpTile tile = kWarpTiles[plan.warp_tile];
+  const int tile_m = tile.tokens * plan.m_warps, tile_n = tile.weights * plan.n_warps;
+  const int steps = ceil_div(p.k, kStep);
+  const int64_t rows = round_up(int64_t{p.n}, has_strided_rows(p.format) ? 128 : 1);
+  const int64_t n_tiles = ceil_div(rows, tile_n);
+  if (strips(p, tile_m) * n_tiles > INT32_MAX) return {};
+  if (p.is_grouped()) {
+    if (std::max(rows, int64_t{p.m} + tile_m) > INT32_MAX) return {};
+    const GroupSchedule groups(p.groups.offsets, p.m, rows, p.batch, tile_m, tile_n, steps);
+    return {{}, groups, groups.blocks()};
+  }
+  const TileOrder order(ceil_div(int64_t{p.m}, tile_m), n_tiles, p.batch, 8);
+  return {Schedule(order, {tile_m, tile_n, steps, int(order.count())}), {}, order.count()};
 }
 
 template <class Route, int kTile>
 cudaError_t launch_tile(const Problem& p, const Plan& plan, const LaunchContext& context) {
   constexpr int kWeights = kWarpTiles[kTile].weights, kTokens = kWarpTiles[kTile].tokens;
-  const int tile_m = kTokens * plan.m_warps, tile_n = kWeights * plan.n_warps;
-  const int64_t rows = round_up(int64_t{p.n}, Route::kStridedRows ? 128 : 1);
-  const int64_t m_tiles = ceil_div(int64_t{p.m}, tile_m), n_tiles = ceil_div(rows, tile_n);
-  if (m_tiles * n_tiles * p.batch > INT32_MAX) return cudaErrorInvalidConfiguration;
-  const TileOrder order(m_tiles, n_tiles, p.batch, 8);
-  const Schedule schedule(order, {tile_m, tile_n, ceil_div(p.k, kStep), int(order.count())});
-  const LaunchConfig config{dim3(order.count()),
-                            dim3(32 * plan.k_warps, plan.m_warps, plan.n_warps), shared_bytes(plan),
-                            context.stream, context.pdl};
-  return launch<portable_gemm<Route, kWeights, kTokens>>(config, p, schedule, plan.prefetch_steps);
+  const Grid grid = grid_for(p, plan);
+  if (grid.blocks == 0) return cudaErrorInvalidConfiguration;
+  const LaunchConfig config{dim3(grid.blocks), dim3(32 * plan.k_warps, plan.m_warps, plan.n_warps),
+                            shared_bytes(plan), context.stream, context.pdl};
+  return launch<portable_gemm<Route, kWeights, kTokens>>(config, p, grid.schedule, grid.groups,
+                                                         plan.prefetch_steps);
 }
 
 template <class Route, int kTile = 0>

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "csrc/gemm/group_schedule.h"
 #include "csrc/gemm/problem.h"
 
 namespace flashinfer::gemm::portable {
@@ -44,9 +45,20 @@ inline size_t shared_bytes(const Plan& plan) {
   return plan.warps() * tile.tokens * sums_pitch(tile.weights) * sizeof(float);
 }
 
+// Whether a warp takes weights 32 rows apart, whose scales the 128x4 layout keeps together.
+constexpr bool has_strided_rows(Format format) { return weights_of(format).has_swizzled_scales(); }
+
+// The rows of a batch, or of a typical group.
+inline int typical_rows(const Problem& p) { return p.is_grouped() ? ceil_div(p.m, p.batch) : p.m; }
+
+// The rows of tiles of that height, at most.
+inline int64_t strips(const Problem& p, int height) {
+  return p.is_grouped() ? most_strips(p.m, p.batch, height)
+                        : p.batch * ceil_div(int64_t{p.m}, height);
+}
+
 inline int64_t warp_tiles(const Problem& p, int tile) {
-  return int64_t{p.batch} * ceil_div(int64_t{p.m}, kWarpTiles[tile].tokens) *
-         ceil_div(int64_t{p.n}, kWarpTiles[tile].weights);
+  return strips(p, kWarpTiles[tile].tokens) * ceil_div(int64_t{p.n}, kWarpTiles[tile].weights);
 }
 
 inline Plan make_plan(const Problem& p, const Device& device, int tile) {
@@ -61,9 +73,10 @@ inline Plan make_plan(const Problem& p, const Device& device, int tile) {
   while (plan.k_warps < wanted && 2 * plan.k_warps <= limit) plan.k_warps *= 2;
 
   const int spare = std::max(8 / plan.k_warps, 1);
-  while (plan.m_warps < std::min(spare, 4) && plan.m_warps * tokens < p.m) plan.m_warps *= 2;
+  while (plan.m_warps < std::min(spare, 4) && plan.m_warps * tokens < typical_rows(p))
+    plan.m_warps *= 2;
   plan.n_warps = spare / plan.m_warps;
-  plan.prefetch_steps = p.m <= tokens ? 1 : 0;
+  plan.prefetch_steps = p.m <= tokens && !p.is_grouped() ? 1 : 0;
   return plan;
 }
 

@@ -134,8 +134,7 @@ struct Route {
   static constexpr bool kTokensScaleSums = tokens_of(kFormat).scale == ScaleType::kFloat;
   static_assert(kScalesSums || !kTokensScaleSums,
                 "float scales of the tokens need the weights' too");
-  // Whether a warp takes weights 32 rows apart, whose scales the 128x4 layout keeps together.
-  static constexpr bool kStridedRows = weights_of(kFormat).has_swizzled_scales();
+  static constexpr bool kStridedRows = has_strided_rows(kFormat);
 };
 
 }  // namespace flashinfer::gemm::portable

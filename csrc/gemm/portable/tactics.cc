@@ -14,7 +14,7 @@ template <Tile kTile>
 Tactic tactic(const char* name) {
   return {name,
           [](const Problem& p, const Device&) {
-            return !p.is_grouped() && (kTile == portable::kOddRowsTile || !p.has_odd_rows());
+            return kTile == portable::kOddRowsTile || !p.has_odd_rows();
           },
           [](const Problem&, const Device&) { return size_t{0}; },
           [](const Problem& p, const Device& device, const LaunchContext& context) {
@@ -35,9 +35,10 @@ const std::vector<Tactic>& module_tactics() {
 
 int default_tactic(const Problem& p, const Device& device) {
   if (p.has_odd_rows()) return portable::kOddRowsTile;
-  if (p.m > 16) return k32x32;
+  const int m = portable::typical_rows(p);
+  if (m > 16) return k32x32;
   // The wider tile reads the tokens half as often, but may leave SMs idle.
-  const Tile narrow = p.m <= 8 ? k16x8 : k16x16, wide = p.m <= 8 ? k32x8 : k32x16;
+  const Tile narrow = m <= 8 ? k16x8 : k16x16, wide = m <= 8 ? k32x8 : k32x16;
   return 4 * warp_tiles(p, wide) >= 3 * device.sm_count ? wide : narrow;
 }
 

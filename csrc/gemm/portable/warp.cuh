@@ -24,9 +24,9 @@ __device__ __forceinline__ Row row_of_b(const Problem& p, int batch, int index) 
   return {p.b, batch, row, row, p.k, blocked ? int64_t{p.n} * kStep : 0, SfLayout::k128x4};
 }
 
-__device__ __forceinline__ Row row_of_a(const Problem& p, int batch, int index) {
-  const int row = min(index + quad_row(), p.m - 1);
-  return {p.a, batch, row, row, p.k, 0, p.a_scale_layout()};
+__device__ __forceinline__ Row row_of_a(const Problem& p, int batch, int index, int end) {
+  const TokenRow row = p.token_row(batch, min(index + quad_row(), end - 1));
+  return {p.a, batch, row.values, row.scales, p.k, 0, p.a_scale_layout()};
 }
 
 // The readers of one warp: kW groups of 16 weights and kT groups of 8 tokens.
@@ -41,16 +41,16 @@ struct Warp {
     typename Tokens::Raw tokens[kT];
   };
 
-  __device__ Warp(const Problem& p, TileIndex first)
-      : Warp(p, first, std::make_integer_sequence<int, kW>(),
+  __device__ Warp(const Problem& p, TileIndex first, int end_m)
+      : Warp(p, first, end_m, std::make_integer_sequence<int, kW>(),
              std::make_integer_sequence<int, kT>()) {}
 
   template <int... kWs, int... kTs>
-  __device__ Warp(const Problem& p, TileIndex first, std::integer_sequence<int, kWs...>,
+  __device__ Warp(const Problem& p, TileIndex first, int end_m, std::integer_sequence<int, kWs...>,
                   std::integer_sequence<int, kTs...>)
       : weights{Weights(row_of_b<Route>(p, first.batch, first.n + 16 * kWs),
                         row_of_b<Route>(p, first.batch, first.n + 16 * kWs + 8))...},
-        tokens{Tokens(row_of_a(p, first.batch, first.m + 8 * kTs))...} {}
+        tokens{Tokens(row_of_a(p, first.batch, first.m + 8 * kTs, end_m))...} {}
 
   __device__ __forceinline__ void load(int step, Raw& raw) const {
 #pragma unroll

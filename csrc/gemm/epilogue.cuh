@@ -36,12 +36,25 @@ struct Terms {
   float bias;
 };
 
+// A column's terms as they are stored, so that reading them need not wait for memory.
+struct StoredTerms {
+  __device__ Terms terms(const Epilogue& e) const {
+    return {scale, e.out_type == OutputType::kFp16 ? __half2float(__ushort_as_half(bias))
+                                                   : __uint_as_float(uint32_t{bias} << 16)};
+  }
+
+  float scale;
+  uint16_t bias;
+};
+
+__device__ __forceinline__ StoredTerms read_column(const Epilogue& e, int column, int64_t batch) {
+  const uint16_t* bias = static_cast<const uint16_t*>(e.bias);
+  return {e.column_scales ? e.column_scales[batch * e.column_scale_stride + column] : 1.0f,
+          bias ? bias[batch * e.bias_stride + column] : uint16_t{0}};
+}
+
 __device__ __forceinline__ Terms column_terms(const Epilogue& e, int column, int batch = 0) {
-  const uint16_t bits =
-      e.bias ? static_cast<const uint16_t*>(e.bias)[int64_t{batch} * e.bias_stride + column] : 0;
-  return {e.column_scales ? e.column_scales[int64_t{batch} * e.column_scale_stride + column] : 1.0f,
-          e.out_type == OutputType::kFp16 ? __half2float(__ushort_as_half(bits))
-                                          : __uint_as_float(uint32_t{bits} << 16)};
+  return read_column(e, column, batch).terms(e);
 }
 
 // Rounds 2 * kCount sums to the output's type. One branch for them all compiles much faster than

@@ -247,14 +247,20 @@ struct PackedWidening : BasicWidening<kEncoding, kType> {
         : "r"(scales));
 #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
-      const uint32_t bits = align_pair(word, slot), scale = of_row[slot % 2];
-      if constexpr (kType == MmaType::kBf16) {
-        fragment[slot] = mul_bf16x2(bits & kE2m1InBf16x2, scale);
-      } else {
-        const uint32_t tiny = select_bits<0x80008000>(bits, bits << 3) & 0x8E008E00;
-        fragment[slot] = as_bits(__hmul2(as_half2(tiny), as_half2(scale)));
-      }
+      const uint32_t scale = of_row[slot % 2];
+      fragment[slot] =
+          kType == MmaType::kBf16
+              ? mul_bf16x2(align_pair(word, slot) & kE2m1InBf16x2, scale)
+              : as_bits(__hmul2(as_half2(tiny_fp16_pair(word, slot)), as_half2(scale)));
     }
+  }
+
+ private:
+  // fp16 wants the magnitude three bits nearer to the sign. One multiplication makes both shifts.
+  static __device__ __forceinline__ uint32_t tiny_fp16_pair(uint32_t word, int slot) {
+    const uint32_t bits = slot < 3 ? (word & kE2m1InBf16x2 >> 3 * slot) * (9 << 3 * slot)
+                                   : select_bits<0x02000200>(word >> 5, (word & 0x2C002C00) * 5);
+    return bits & 0x8E008E00;
   }
 };
 

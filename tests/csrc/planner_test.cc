@@ -84,7 +84,7 @@ void check_fits(const Problem& p, const Device& device, const Plan& plan) {
   const int bytes = barriers_offset(p.format, plan) + hopper::kBarrierBytes;
   // An SM has 1 KB more than a block may ask for, and each block costs that much more.
   EXPECT((plan.shares_sm ? 2 * bytes + 1024 : bytes) <= device.shared_bytes_per_block);
-  EXPECT(!plan.shares_sm || hopper::is_narrow(plan.tokens));
+  EXPECT(!plan.shares_sm || hopper::is_narrow(p.format, plan.tokens));
   EXPECT(!plan.partials_overlay_stages || partials_bytes(plan) <= barriers_offset(p.format, plan));
   EXPECT(plan.stages >= 3 && plan.stages <= hopper::kMaxStages && plan.stages % plan.turns == 0);
   EXPECT(plan.cluster_size() <= hopper::kMaxCluster && hopper::is_width(p.format, plan.tokens));

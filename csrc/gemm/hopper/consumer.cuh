@@ -31,15 +31,16 @@ __device__ __forceinline__ void consume(const Params& params, int warp_index) {
   multiplier.move_to(job.first);
   Reduction<kFormat, kTokens> reduction(params, block, job.first, warp, shared);
   // A narrow tile's block tends to start early. The others have no time for this yet.
-  if (is_narrow(kTokens)) reduction.prepare();
+  if (is_narrow(kFormat, kTokens)) reduction.prepare();
   if (plan.cluster_size() > 1) wait_for_cluster();
   pdl_wait();
   if (plan.lead == kAtOnce) pdl_trigger();
   multiplier.start_loads(step);
-  if (!is_narrow(kTokens)) reduction.prepare();
+  if (!is_narrow(kFormat, kTokens)) reduction.prepare();
 
   for (bool goes_on = true; goes_on;) {
-    const TensorScale scale(params.problem);
+    const TensorScale scale(params.problem, job.first.batch);
+    TileTerms<kFormat, kTokens> terms(params.problem, job.first, warp);
     float sums[kTokens / 2];  // in the order of wgmma.cuh
     multiplier.multiply(plan, {step, job.end_step}, reader, scale, sums, [&](auto multiply_step) {
 #pragma unroll 1
@@ -68,8 +69,7 @@ __device__ __forceinline__ void consume(const Params& params, int warp_index) {
       }
       tails.receive(done, sums);
     }
-    apply_row_and_column_terms<kFormat, kTokens>(params.problem, done.first, warp,
-                                                 block.part + warp.turn == 0, sums);
+    terms.apply(block.part + warp.turn == 0, sums);
     if constexpr (kTokens <= kMaxReductionTokens) {
       if (kTokens < kMinTmaStoreTokens || !plan.stores_by_tma()) {
         reduction.send(sums);

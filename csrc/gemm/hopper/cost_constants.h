@@ -12,6 +12,14 @@ struct CostConstants {
   float step_groupwise_16 = 0.082f;
   float step_groupwise_32 = 0.11f;
   float step_groupwise_256 = 0.075f;
+  float step_to_fp8_32 = 0.085f;
+  float step_to_fp8_64 = 0.1f;
+  float step_to_fp8_256 = 0.09f;
+  float step_from_fp8_16 = 0.11f;
+  float step_from_fp8_128 = 0.16f;
+  float step_from_fp8_256 = 0.17f;
+  float step_scaled_64 = 0.18f;
+  float step_scaled_128 = 0.18f;
   float step_packed_8 = 0.088f;
   float step_packed_16 = 0.1f;
   float step_packed_256 = 0.13f;

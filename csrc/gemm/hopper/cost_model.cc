@@ -60,28 +60,25 @@ class Model {
   }
 
   float consumer_step() const {
-    const OperandTraits weights = weights_of(p_.format);
-    const int tokens = plan_.tokens;
-    switch (weights.scale) {
-      case ScaleType::kNone:
-        return c_.step_fp8;
-      case ScaleType::kFloat:
-        return tokens <= 16   ? c_.step_groupwise_16
-               : tokens <= 32 ? c_.step_groupwise_32
-                              : c_.step_groupwise_256;
-      case ScaleType::kE4m3:
-      case ScaleType::kUe8m0:
-        if (weights.packing == Packing::kTiles)
-          return tokens <= 8    ? c_.step_packed_8
-                 : tokens <= 16 ? c_.step_packed_16
-                                : c_.step_packed_256;
-        if (weights.bits == 8)
-          return tokens <= 16    ? c_.step_8bit_16
-                 : tokens <= 128 ? c_.step_8bit_128
-                                 : c_.step_8bit_256;
-        return tokens <= 8 ? c_.step_4bit_8 : tokens <= 16 ? c_.step_4bit_16 : c_.step_4bit_256;
-    }
-    __builtin_unreachable();
+    const Format format = p_.format;
+    const OperandTraits weights = weights_of(format);
+    const auto by_width = [&](int narrow, int middle, float first, float second, float third) {
+      return plan_.tokens <= narrow ? first : plan_.tokens <= middle ? second : third;
+    };
+    if (is_unscaled(format)) return c_.step_fp8;
+    if (is_groupwise(format))
+      return by_width(16, 32, c_.step_groupwise_16, c_.step_groupwise_32, c_.step_groupwise_256);
+    if (mma_of(format) == MmaType::kFp8)
+      return by_width(32, 64, c_.step_to_fp8_32, c_.step_to_fp8_64, c_.step_to_fp8_256);
+    if (weights.packing == Packing::kTiles)
+      return by_width(8, 16, c_.step_packed_8, c_.step_packed_16, c_.step_packed_256);
+    if (scales_widened_sums(format))
+      return by_width(16, 64, c_.step_from_fp8_16, c_.step_scaled_64, c_.step_scaled_128);
+    if (!weights.has_swizzled_scales())
+      return by_width(16, 128, c_.step_from_fp8_16, c_.step_from_fp8_128, c_.step_from_fp8_256);
+    if (weights.bits == 8)
+      return by_width(16, 128, c_.step_8bit_16, c_.step_8bit_128, c_.step_8bit_256);
+    return by_width(8, 16, c_.step_4bit_8, c_.step_4bit_16, c_.step_4bit_256);
   }
 
   float multiply_step() const {
@@ -212,7 +209,7 @@ class Model {
         c_.send_per_token * others / plan_.split;
     float each = plan_.tokens * per_token + c_.send_per_block * others;
     if (plan_.split > 1 && widens_in_block(p_.format, plan_.tokens)) each += c_.reduce_with_helpers;
-    if (is_narrow(plan_.tokens) && tiling_.tokens > 1)
+    if (is_narrow(p_.format, plan_.tokens) && tiling_.tokens > 1)
       each += plan_.shares_sm ? c_.store_narrow_shared_sm : c_.store_narrow_own_sm;
     // Nothing hides the start of a block that follows another on its SM.
     const bool restarts = !plan_.shares_sm && !is_persistent(p_.format, plan_);

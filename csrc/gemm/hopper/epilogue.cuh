@@ -8,61 +8,90 @@
 
 namespace flashinfer::gemm::hopper {
 
-// Applies `terms_of(token)` to a warp's sums. Each lane fetches the terms of one token in 32, which
-// takes a third of the code that fetching its own would.
-template <int kTokens, bool kWithBias, class TermsOf>
-__device__ __forceinline__ void apply_by_token(const Problem& p, TileIndex first,
-                                               float (&sums)[kTokens / 2], TermsOf terms_of) {
-  Terms held;
-#pragma unroll
-  for (int i = 0; i < kTokens / 4; ++i) {
-    if (i % 8 == 0) held = terms_of(min(first.m + 4 * i + int(threadIdx.x % 32), p.m - 1));
-    const int holder = i % 8 / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
-    const float scale = __shfl_sync(~0u, held.scale, holder);
-    const float bias = kWithBias ? __shfl_sync(~0u, held.bias, holder) : -0.0f;
-    float* pair = sums + i / 2 * 4 + i % 2;
-    pair[0] = fmaf(pair[0], scale, bias);
-    pair[2] = fmaf(pair[2], scale, bias);
-  }
-}
-
-// Likewise for `terms_of(weight)`, of which a thread has only two.
-template <int kTokens, class TermsOf>
-__device__ __forceinline__ void apply_by_weight(const Problem& p, int upper_weight,
-                                                float (&sums)[kTokens / 2], TermsOf terms_of) {
-  const Terms terms[2] = {terms_of(min(upper_weight, p.n - 1)),
-                          terms_of(min(upper_weight + 8, p.n - 1))};
-#pragma unroll
-  for (int i = 0; i < kTokens / 2; ++i)
-    sums[i] = fmaf(sums[i], terms[i / 2 % 2].scale, terms[i / 2 % 2].bias);
-}
-
-// Applies what differs from one sum to the next, if anything does. The first part of K takes the
-// bias.
+// What differs from one of a tile's sums to the next, if anything does. A thread has the terms of
+// its two weights. Of the tokens each lane fetches one in 32, which takes a third of the code that
+// fetching its own would.
 template <Format kFormat, int kTokens>
-__device__ __forceinline__ void apply_row_and_column_terms(const Problem& p, TileIndex first,
-                                                           WarpPosition warp, bool first_part,
-                                                           float (&sums)[kTokens / 2]) {
-  constexpr bool kTransposed = transposes(kFormat, kTokens);
-  const Epilogue& e = p.epilogue;
-  if constexpr (takes_row_scales(kFormat)) {
-    static_assert(!kTransposed, "a transposed tile's rows are its weights");
-    if (rarely(e.row_scales)) {
-      apply_by_token<kTokens, false>(p, first, sums,
-                                     [&](int row) { return Terms{e.row_scales[row]}; });
+class TileTerms {
+ public:
+  // Comes before the mainloop, which then hides the latency. A transposed tile has no room for it.
+  __device__ __forceinline__ TileTerms(const Problem& p, TileIndex first, WarpPosition warp)
+      : p_(p), first_(first), warp_(warp) {
+    if (!kTransposed) load();
+  }
+
+  // The first part of K takes the bias.
+  __device__ __forceinline__ void apply(bool first_part, float (&sums)[kTokens / 2]) {
+    const Epilogue& e = p_.epilogue;
+    if (kTransposed) load();
+    if (has_rows()) by_token<false>(sums, [&](int i) { return Terms{rows_[i]}; });
+    if (!has_columns()) return;
+    const auto of_column = [&](int i) {
+      const Terms terms = columns_[i].terms(e);
+      return Terms{terms.scale, first_part ? terms.bias : 0.0f};
+    };
+    if constexpr (kTransposed) {
+      by_token<true>(sums, of_column);
+    } else {
+      const Terms terms[2] = {of_column(0), of_column(1)};
+#pragma unroll
+      for (int i = 0; i < kTokens / 2; ++i)
+        sums[i] = fmaf(sums[i], terms[i / 2 % 2].scale, terms[i / 2 % 2].bias);
     }
   }
-  if (!rarely(e.bias || e.column_scales)) return;
-  const auto of_column = [&](int column) {
-    const Terms terms = column_terms(e, column);
-    return Terms{terms.scale, first_part ? terms.bias : 0.0f};
-  };
-  if constexpr (kTransposed) {
-    apply_by_token<kTokens, true>(p, first, sums, of_column);
-  } else {
-    apply_by_weight<kTokens>(p, first.n + warp.upper_weight(), sums, of_column);
+
+ private:
+  static constexpr bool kTransposed = transposes(kFormat, kTokens);
+  static constexpr int kTokensOfLane = ceil_div(kTokens, 32);
+  static constexpr int kColumns = kTransposed ? kTokensOfLane : 2;
+  static_assert(!kTransposed || !takes_row_scales(kFormat),
+                "a transposed tile's rows are its weights");
+
+  __device__ bool has_rows() const {
+    return takes_row_scales(kFormat) && rarely(p_.epilogue.row_scales);
   }
-}
+
+  __device__ bool has_columns() const {
+    return rarely(p_.epilogue.bias || p_.epilogue.column_scales);
+  }
+
+  __device__ __forceinline__ void load() {
+    const auto token = [&](int i) {
+      return min(first_.m + 32 * i + int(threadIdx.x % 32), p_.m - 1);
+    };
+    if (has_rows()) {
+#pragma unroll
+      for (int i = 0; i < kTokensOfLane; ++i) rows_[i] = p_.epilogue.row_scales[token(i)];
+    }
+    if (!has_columns()) return;
+#pragma unroll
+    for (int i = 0; i < kColumns; ++i) {
+      const int weight = min(first_.n + warp_.upper_weight() + 8 * i, p_.n - 1);
+      columns_[i] = read_column(p_.epilogue, kTransposed ? token(i) : weight, first_.batch);
+    }
+  }
+
+  // `terms_of(i)` gives those of this lane's ith token.
+  template <bool kWithBias, class TermsOf>
+  static __device__ __forceinline__ void by_token(float (&sums)[kTokens / 2], TermsOf terms_of) {
+#pragma unroll
+    for (int i = 0; i < kTokens / 4; ++i) {
+      const Terms held = terms_of(i / 8);
+      const int holder = i % 8 / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
+      const float scale = __shfl_sync(~0u, held.scale, holder);
+      const float bias = kWithBias ? __shfl_sync(~0u, held.bias, holder) : -0.0f;
+      float* pair = sums + i / 2 * 4 + i % 2;
+      pair[0] = fmaf(pair[0], scale, bias);
+      pair[2] = fmaf(pair[2], scale, bias);
+    }
+  }
+
+  const Problem& p_;
+  TileIndex first_;
+  WarpPosition warp_;
+  float rows_[kTokensOfLane];
+  StoredTerms columns_[kColumns];
+};
 
 // Repairs a warp's results in the buffer below, if any of its sums for real tokens is not finite.
 template <Format kFormat, int kCount>
@@ -83,7 +112,8 @@ __device__ __forceinline__ void repair_in_buffer(const Problem& p, TileIndex fir
 #pragma unroll 1
   for (int token = lane / 16; token < min(tokens, kCount) && first.n + weight < p.n; token += 2) {
     repair<kFormat>(p, first.m + token, first.n + weight,
-                    shared_at<uint16_t>(buffer + swizzled<128>(token, weight % 64 * 2)));
+                    shared_at<uint16_t>(buffer + swizzled<128>(token, weight % 64 * 2)),
+                    first.batch);
   }
   __syncwarp();
 }
@@ -123,7 +153,8 @@ __device__ __forceinline__ void store_through_buffer(const Params& params, TileI
   if (leader && kTransposed) {
 #pragma unroll
     for (int box = 0; box < kCount / kWidth; ++box) {
-      tma_store(params.out, {{first.m + kWidth * box, first_weight, 0}}, buffer + box * kBoxBytes);
+      tma_store(params.out, {{first.m + kWidth * box, first_weight, first.batch}},
+                buffer + box * kBoxBytes);
     }
   } else if (leader) {
     tma_store(params.out, {{first_weight, first.m, first.batch}}, buffer);

@@ -80,7 +80,7 @@ class Fp8Multiplier : public BasicMultiplier<kFormat, kTokens> {
   // One warpgroup's additions have to fit in the time of the other's wgmma. So a warp waits for its
   // next stage while its own wgmma runs. Where memory is the limit that would hold up a stage, and
   // it only looks.
-  static constexpr bool kWaitsEarly = !is_narrow(kTokens);
+  static constexpr bool kWaitsEarly = !is_narrow(kFormat, kTokens);
 
   template <bool kA, bool kB, int kWidth>
   __device__ __forceinline__ void accumulate(Width<kWidth>, Reader& reader, int step, bool goes_on,

@@ -7,6 +7,7 @@
 
 #include "csrc/common/launch.cuh"
 #include "csrc/gemm/hopper/consumer.cuh"
+#include "csrc/gemm/hopper/fp4_multiplier.cuh"
 #include "csrc/gemm/hopper/fp8_multiplier.cuh"
 #include "csrc/gemm/hopper/helpers.cuh"
 #include "csrc/gemm/hopper/loader.cuh"
@@ -36,7 +37,7 @@ __device__ __forceinline__ void produce(const Params& params, int warp) {
   } else {
     const int helper = warp - 1;
     if constexpr (widens_in_block(kFormat, kTokens)) {
-      bring_tokens<kTokens, TokenWidening<kFormat>>(params, job, ring, helper);
+      bring_tokens<kFormat, kTokens>(params, job, ring, helper);
     } else if constexpr (stage_layout(kFormat, kTokens).floats > 0) {
       if (helper < kScaleWarps) bring_token_scales<kFormat>(params, job, ring, helper);
     }
@@ -51,12 +52,14 @@ __device__ __forceinline__ void produce(const Params& params, int warp) {
 
 template <Format kFormat, int kTokens>
 using MultiplierFor = std::conditional_t<
-    weights_of(kFormat).mma == MmaType::kFp8, Fp8Multiplier<kFormat, kTokens>,
+    mma_of(kFormat) == MmaType::kFp8,
+    std::conditional_t<is_all_fp8(kFormat), Fp8Multiplier<kFormat, kTokens>,
+                       Fp4Multiplier<kFormat, kTokens>>,
     std::conditional_t<multiplies_fp8(kFormat, kTokens), Mxfp8Multiplier<kFormat>,
                        WideningMultiplier<kFormat, kTokens>>>;
 
 template <Format kFormat, int kTokens>
-__global__ void __launch_bounds__(kThreads, is_narrow(kTokens) ? 2 : 1)
+__global__ void __launch_bounds__(kThreads, is_narrow(kFormat, kTokens) ? 2 : 1)
     hopper_gemm(const __grid_constant__ Params params) {
   // The shuffle tells the compiler that this is uniform.
   const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);

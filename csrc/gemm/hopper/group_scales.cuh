@@ -1,4 +1,4 @@
-// Brings the scales of groupwise FP8 from global memory straight to the consumers' registers.
+// Brings float scales from global memory straight to the consumers' registers.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +9,9 @@
 namespace flashinfer::gemm::hopper {
 
 // The Hopper tactics take only scales whose indices fit in 32 bits.
-__device__ __forceinline__ uint32_t group_scale_row(const Operand& operand, int row) {
-  return (row >> operand.scale_rows_log2) * static_cast<uint32_t>(operand.scale_row_stride);
+__device__ __forceinline__ uint32_t group_scale_row(const Operand& operand, int batch, int row) {
+  return batch * static_cast<uint32_t>(operand.scale_batch_stride >> 2) +
+         (row >> operand.scale_rows_log2) * static_cast<uint32_t>(operand.scale_row_stride);
 }
 
 __device__ __forceinline__ const float* group_scale(const Operand& operand, uint32_t row_index,
@@ -18,6 +19,46 @@ __device__ __forceinline__ const float* group_scale(const Operand& operand, uint
   return static_cast<const float*>(operand.scales) +
          (row_index + step * static_cast<uint32_t>(operand.scale_k_stride));
 }
+
+// For tokens without scales. A thread has the scales of its two weights, and loads them two of its
+// steps ahead.
+class WeightScales {
+ public:
+  __device__ WeightScales(const Params& params, WarpPosition warp) : params_(params), warp_(warp) {}
+
+  __device__ __forceinline__ void move_to(TileIndex first) {
+    const Problem& p = params_.problem;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      rows_[i] =
+          group_scale_row(p.b, first.batch, min(first.n + warp_.upper_weight() + 8 * i, p.n - 1));
+    }
+  }
+
+  __device__ __forceinline__ void start(int step) {
+    load(step, current_);
+    load(step + params_.plan.turns, next_);
+  }
+
+  __device__ float of_sum(int index) const { return current_[index / 2 % 2]; }
+
+  __device__ __forceinline__ void leave(int step) {
+    current_[0] = next_[0], current_[1] = next_[1];
+    load(step + 2 * params_.plan.turns, next_);
+  }
+
+ private:
+  __device__ __forceinline__ void load(int step, float (&to)[2]) const {
+    const Problem& p = params_.problem;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) to[i] = *group_scale(p.b, rows_[i], min(step, (p.k - 1) >> 7));
+  }
+
+  const Params& params_;
+  WarpPosition warp_;
+  uint32_t rows_[2];
+  float current_[2], next_[2];
+};
 
 // One side of a tile has a scale per row, and a thread has sums for kRows of those. The other side
 // lies in kGroups groups of 128. Lanes that need the same scales each load them for another step,
@@ -33,8 +74,12 @@ class GroupScales {
 
   __device__ __forceinline__ void move_to(TileIndex first) {
     const Problem& p = params_.problem;
-    const auto of_weight = [&](int i) { return group_scale_row(p.b, min(first.n + i, p.n - 1)); };
-    const auto of_token = [&](int i) { return group_scale_row(p.a, min(first.m + i, p.m - 1)); };
+    const auto of_weight = [&](int i) {
+      return group_scale_row(p.b, first.batch, min(first.n + i, p.n - 1));
+    };
+    const auto of_token = [&](int i) {
+      return group_scale_row(p.a, first.batch, min(first.m + i, p.m - 1));
+    };
 #pragma unroll
     for (int i = 0; i < kGroups; ++i) groups_[i] = kTransposed ? of_token(128 * i) : of_weight(0);
 #pragma unroll

@@ -25,8 +25,9 @@ __device__ __forceinline__ void bring_token_scales(const Params& params, const J
   const uint32_t slot = kStage.floats_offset + 64 * block + 4 * token_scale_slot(token);
 
   const int row = job.first.m + token;
-  const uint8_t* scales =
-      static_cast<const uint8_t*>(p.a.scales) + scale_index(layout, row, block, blocks);
+  const uint8_t* scales = static_cast<const uint8_t*>(p.a.scales) +
+                          job.first.batch * p.a.scale_batch_stride +
+                          scale_index(layout, row, block, blocks);
   uint32_t next[kInFlight];
   const auto load = [&](int step) {
 #pragma unroll
@@ -54,14 +55,16 @@ __device__ __forceinline__ void bring_token_scales(const Params& params, const J
   }
 }
 
-// Four-bit tokens, widened. The warps take turns at batches. A batch is 16 rows of chunks, two for
-// each quad: one chunk of 16 tokens, two of 8, or four of 4. Rows past M keep whatever they held or
-// become zero; their sums are never stored.
-template <int kTokens, class Element>
+// Block-scaled tokens, widened. The warps take turns at batches. A batch is 16 rows of chunks, two
+// for each quad: one chunk of 16 tokens, two of 8, or four of 4. Rows past M keep whatever they
+// held or become zero; their sums are never stored.
+template <Format kFormat, int kTokens>
 __device__ __forceinline__ void bring_tokens(const Params& params, const Job& job, Ring ring,
                                              int helper) {
-  static_assert(Element::kBits == 4 && Element::kBlock <= 32,
-                "a unit is 8 bytes, and a chunk has 2 or 4 scales");
+  using Element = TokenWidening<kFormat>;
+  constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
+  static_assert(Element::kBlock <= 32, "a chunk must have 2 or 4 scales");
+  static_assert(kStage.chunks == 4, "a stage must have four chunks");
   constexpr int kInFlight = 2;
   const Problem& p = params.problem;
   const uint32_t lane = threadIdx.x % 32, blocks = p.k / Element::kBlock;
@@ -83,8 +86,11 @@ __device__ __forceinline__ void bring_tokens(const Params& params, const Job& jo
   const uint32_t token = job.first.m + (lane / 4 & row_mask);
   const int unit = 4 * (4 * job.first_step + (lane / 4 >> log2_rows)) + lane % 4;
   const int units_left = min(p.k / 16, 16 * job.end_step) - unit;
-  const uint8_t* values = static_cast<const uint8_t*>(p.a.data) + token * p.a.row_stride + unit * 8;
+  const uint8_t* values = static_cast<const uint8_t*>(p.a.data) +
+                          job.first.batch * p.a.batch_stride + token * p.a.row_stride +
+                          unit * sizeof(Unit<Element>);
   const uint8_t* scales = static_cast<const uint8_t*>(p.a.scales) +
+                          job.first.batch * p.a.scale_batch_stride +
                           scale_index(layout, token, unit / (Element::kBlock / 16), blocks);
   keep_in_register(values);
   keep_in_register(scales);

@@ -29,22 +29,25 @@ __device__ __forceinline__ void for_weight_boxes(const Params& params, TileIndex
   constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
   const Problem& p = params.problem;
   const StageLayout& stage = params.stage;
+  const int batch = p.b.batch_stride ? first.batch : 0;
+  const int scale_batch = p.b.scale_batch_stride ? first.batch : 0;
   if constexpr (weights_of(kFormat).packing == Packing::kTiles) {
-    const int tile = step * kStage.chunks, row = first.n / kPackedTileRows;
-    copy(stage.weights_offset, params.weights, Box<2>{{tile * (kPackedTileValueBytes / 8), row}});
+    constexpr int kScaleBytes = packed_tile_scale_bytes(weights_of(kFormat));
+    const int tile = step * (kStage.k / kPackedTileColumns), row = first.n / kPackedTileRows;
+    copy(stage.weights_offset, params.weights,
+         Box<3>{{tile * (kPackedTileValueBytes / 8), row, batch}});
     copy(stage.packed_scales_offset(params.plan.weights()), params.weight_scales,
-         Box<2>{{tile * (kPackedTileScaleBytes / 8), row}});
+         Box<3>{{tile * (kScaleBytes / 8), row, scale_batch}});
   } else {
     const bool blocked = is_unscaled(kFormat) && p.b_layout == WeightLayout::kShuffledBlocked;
     const bool plain = is_groupwise(kFormat) || p.b_layout == WeightLayout::kRowMajor;
-    const int batch = is_unscaled(kFormat) && p.b.batch_stride ? first.batch : 0;
     copy(stage.weights_offset, params.weights,
          Box<5>{{blocked ? 0 : step * kStage.weight_row_bytes, plain ? first.n : 0, 0,
                  plain ? 0 : first.n >> 5, blocked ? step : batch}});
     if constexpr (kStage.scale_tiles > 0) {
       const int scale_tile = step * kStage.k / (4 * weights_of(kFormat).block);
       copy(stage.scale_tiles_offset, params.weight_scales,
-           Box<2>{{scale_tile * (kScaleTileBytes / 8), first.n / 128}});
+           Box<3>{{scale_tile * (kScaleTileBytes / 8), first.n / 128, scale_batch}});
     }
   }
 }
@@ -58,15 +61,17 @@ __device__ __forceinline__ void prefetch_b(const Params& params, const BlockPosi
   constexpr bool kTransposed = transposes(kFormat, kTokens);
   const Problem& p = params.problem;
   const TileIndex first = job.first;
-  if constexpr (is_groupwise(kFormat)) {
+  if constexpr (weights_of(kFormat).scale == ScaleType::kFloat) {
+    const auto prefetch = [&](const Operand& operand, int row, int step) {
+      prefetch_to_l2(group_scale(operand, group_scale_row(operand, first.batch, row), step));
+    };
 #pragma unroll 1
     for (int step = job.first_step + threadIdx.x % 32; step < job.end_step; step += 32) {
       if constexpr (kTransposed) {
-        prefetch_to_l2(group_scale(p.a, group_scale_row(p.a, first.m), step));
-        prefetch_to_l2(
-            group_scale(p.a, group_scale_row(p.a, min(first.m + kTokens, p.m) - 1), step));
+        prefetch(p.a, first.m, step);
+        prefetch(p.a, min(first.m + kTokens, p.m) - 1, step);
       } else {
-        prefetch_to_l2(group_scale(p.b, group_scale_row(p.b, first.n), step));
+        prefetch(p.b, first.n, step);
       }
     }
   }
@@ -80,8 +85,8 @@ __device__ __forceinline__ void prefetch_b(const Params& params, const BlockPosi
       continue;
     }
     if constexpr (kTransposed) {
-      tma_prefetch(params.tokens,
-                   Box<3>{{step * 128, first.m + block.side * params.token_rows, 0}});
+      tma_prefetch(params.tokens, Box<3>{{step * 128, first.m + block.side * params.token_rows,
+                                          params.token_batches > 1 ? first.batch : 0}});
     } else {
       for_weight_boxes<kFormat, kTokens>(
           params, first, step,
@@ -102,7 +107,7 @@ template <Format kFormat, int kTokens>
 __device__ __forceinline__ void load_tokens(const Params& params, const BlockPosition& block,
                                             TileIndex first, int step, Ring ring, uint64_t policy) {
   constexpr int kChunks = stage_layout(kFormat, kTokens).chunks;
-  const int batch = is_unscaled(kFormat) && params.problem.a.batch_stride ? first.batch : 0;
+  const int batch = params.token_batches > 1 ? first.batch : 0;
   const auto for_chunks = [&](int skipped, auto load) {
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) {

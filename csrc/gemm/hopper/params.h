@@ -24,6 +24,7 @@ struct Params {
   int stage_bytes;
   int tma_bytes;       // that arrive in a stage
   int token_rows;      // that one block loads by TMA
+  int token_batches;   // that the tensor map has
   int log2_batches;    // in which the helpers widen the tokens of a stage
   int fill_arrivals;   // at a stage's barrier before it is full
   int drain_arrivals;  // and before it is empty
@@ -34,11 +35,14 @@ struct Params {
 
 // The three warpgroups start with equal shares of the registers.
 FLASHINFER_HOST_DEVICE constexpr int consumer_registers(Format format, int tokens) {
-  return !is_narrow(tokens) ? 232 : widens_in_block(format, tokens) ? 88 : tokens <= 16 ? 96 : 104;
+  return !is_narrow(format, tokens)        ? 232
+         : widens_in_block(format, tokens) ? 88
+         : tokens <= 16                    ? 96
+                                           : 104;
 }
 
 FLASHINFER_HOST_DEVICE constexpr int producer_registers(Format format, int tokens) {
-  return 3 * (is_narrow(tokens) ? 80 : 168) - 2 * consumer_registers(format, tokens);
+  return 3 * (is_narrow(format, tokens) ? 80 : 168) - 2 * consumer_registers(format, tokens);
 }
 
 // Two of the helper warps bring the scales of MXFP8 tokens.
@@ -51,8 +55,13 @@ FLASHINFER_HOST_DEVICE constexpr bool releases_by_lane(Format format, int tokens
          (widens_in_block(format, tokens) && tokens == 8);
 }
 
-// The part of `run` that is CUDA. One of the .cu files instantiates it for each format.
-template <Format kFormat>
-cudaError_t launch_gemm(const Params&, const LaunchContext&);
+// The formats are dealt out among this many compilations of shard.cu.
+constexpr int kShards = 8;
+
+constexpr int shard_of(Format format) { return static_cast<int>(format) % kShards; }
+
+// The part of `run` that is CUDA.
+template <int kShard>
+cudaError_t launch_in_shard(const Params&, const LaunchContext&);
 
 }  // namespace flashinfer::gemm::hopper

@@ -69,7 +69,7 @@ constexpr bool is_persistent(Format format, const Plan& plan) {
 constexpr int kAtOnce = -1;
 
 // The tokens that a store by TMA takes at a time. Taking half of them makes the consumers wait, but
-// the largest MXFP8 tile needs the room for a fourth stage.
+// the largest tile of widened 8-bit weights needs the room for a fourth stage.
 FLASHINFER_HOST_DEVICE constexpr int buffered_tokens(Format format, int tokens) {
   return weights_of(format).bits == 8 && !multiplies_fp8(format, tokens) && tokens == kMaxTokens
              ? tokens / 2
@@ -126,7 +126,11 @@ inline Tiling tiling(const Problem& p, const Plan& plan) {
           ceil_div(transposed ? p.m : p.n, plan.weights() * plan.pair), p.batch};
 }
 
-// Widened tokens are [M, this], in the order of csrc/gemm/widen.cuh.
+// Widened tokens are [batches, M, row length], in the order of csrc/gemm/widen.cuh.
+inline int widened_batches(const Problem& p) {
+  return p.a.batch_stride || p.a.scale_batch_stride ? p.batch : 1;
+}
+
 FLASHINFER_HOST_DEVICE constexpr int64_t widened_row_length(int k) {
   return round_up(int64_t{k}, 64);
 }
@@ -140,7 +144,9 @@ struct WorkspaceLayout {
 };
 
 inline WorkspaceLayout workspace_layout(const Problem& p, const Plan& plan) {
-  const size_t tokens = widens_first(p.format, plan.tokens) ? 2 * widened_row_length(p.k) * p.m : 0;
+  const size_t tokens = widens_first(p.format, plan.tokens)
+                            ? 2 * widened_row_length(p.k) * p.m * widened_batches(p)
+                            : 0;
   const size_t warps = plan.tails.count() * plan.cluster_size() * kConsumerWarps;
   const size_t subtiles = tokens + round_up(warps * sizeof(uint64_t), 128);
   return {tokens, subtiles, subtiles + warps * plan.subtiles_across() * kSubtileBytes};

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "csrc/gemm/pack_weights.h"
+
 namespace flashinfer::gemm::hopper {
 namespace {
 
@@ -45,7 +47,7 @@ bool is_promising(const Problem& p, const Device& device, const Plan& plan) {
     const bool even = ceil_div(weights, plan.weights()) % 2 == 0;
     if (!even || p.m < 64 || plan.turns > 1 || plan.split > 2) return false;
   }
-  if (!is_narrow(plan.tokens)) return !plan.shares_sm;
+  if (!is_narrow(p.format, plan.tokens)) return !plan.shares_sm;
   // Behind the widening kernel, blocks that may share an SM do, and leave others idle.
   if (widens_first(p.format, plan.tokens) && plan.shares_sm) return !one_wave;
   if (widens_in_block(p.format, plan.tokens) && plan.tokens > 8) return plan.shares_sm;
@@ -148,7 +150,7 @@ Overlap overlap_of(const Problem& p, const Device& device, const Plan& plan, int
   if (!plan.shares_sm && readers_of_b > 2) return kWithManyReaders;
   // It takes the next kernel 2 microseconds to get to its prefetch, which is most of a short one.
   if (time < kShort) return kForShortKernels;
-  if (!is_narrow(plan.tokens)) return kForWideTiles;
+  if (!is_narrow(p.format, plan.tokens)) return kForWideTiles;
   // Where memory is the only limit, fewer blocks end further apart.
   if (!memory_bound || plan.tokens > 32 || fill > kNearlyFull) return kForNarrowTiles;
   return time < kSlow ? kForFewBlocks : kForFewSlowBlocks;
@@ -222,7 +224,8 @@ Schedule schedule_of(const Problem& p, const Plan& plan) {
     if (!transposed && !widens_in_block(p.format, plan.tokens))
       partition.last_m = std::max(m - plan.tokens, 0);
     if (transposed || !(is_groupwise(p.format) || weights_of(p.format).has_swizzled_scales())) {
-      partition.last_n = std::max(n - plan.weights(), 0);
+      const bool packed = weights_of(p.format).packing == Packing::kTiles;
+      partition.last_n = std::max(round_up(n, packed ? kPackedTileRows : 1) - plan.weights(), 0);
     }
   }
   return {order, partition};

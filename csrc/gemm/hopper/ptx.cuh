@@ -132,16 +132,11 @@ __device__ __forceinline__ void prefetch_descriptor(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// The coordinates of a box in a tensor of two, three or five dimensions, innermost first.
+// The coordinates of a box in a tensor of three or five dimensions, innermost first.
 template <int kRank>
 struct Box {
   int at[kRank];
 };
-
-__device__ __forceinline__ void tma_prefetch(const CUtensorMap& map, Box<2> box) {
-  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map),
-               "r"(box.at[0]), "r"(box.at[1]));
-}
 
 __device__ __forceinline__ void tma_prefetch(const CUtensorMap& map, Box<3> box) {
   asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
@@ -168,13 +163,6 @@ __device__ __forceinline__ uint64_t l2_policy(bool read_once) {
 #define FLASHINFER_TMA_LOAD(rank, multicast)                                                    \
   "cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes" multicast \
   ".L2::cache_hint [%0], [%1, "
-
-__device__ __forceinline__ void tma_load(uint32_t to, const CUtensorMap& map, Box<2> box,
-                                         Barrier full, uint64_t policy) {
-  asm volatile(FLASHINFER_TMA_LOAD("2d", "") "{%4, %5}], [%2], %3;" ::"r"(to), "l"(&map),
-               "r"(full.address), "l"(policy), "r"(box.at[0]), "r"(box.at[1])
-               : "memory");
-}
 
 __device__ __forceinline__ void tma_load(uint32_t to, const CUtensorMap& map, Box<5> box,
                                          Barrier full, uint64_t policy) {

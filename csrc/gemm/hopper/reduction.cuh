@@ -132,7 +132,8 @@ class Reduction {
       if (!(rows >> i / 4 & 1)) continue;
       const Piece at = piece(done, i / 8);
       const int row = at.row + i / 4 % 2, column = at.column + i % 4;
-      repair<kFormat>(params_.problem, row, column, *output_at(params_.problem, 0, row, column));
+      repair<kFormat>(params_.problem, row, column,
+                      *output_at(params_.problem, first_.batch, row, column), first_.batch);
     }
   }
 

@@ -84,8 +84,9 @@ class Reader {
     ring_.advance(warp.turn);
   }
 
-  // These two are about the warp's next stage. `take` returns its address.
+  // These three are about the warp's next stage. `take` returns its address too.
   __device__ void wait() const { ring_.wait_until_full(); }
+  __device__ uint32_t next_stage() const { return ring_.stage(); }
   __device__ uint32_t take() {
     const uint32_t stage = ring_.stage();
     previous_ = current_;

@@ -61,9 +61,8 @@ constexpr CUtensorMapDataType kBytes = CU_TENSOR_MAP_DATA_TYPE_UINT8;
 // A box is at most 256 elements long, so long runs of bytes are counted in eights.
 constexpr CUtensorMapDataType kEights = CU_TENSOR_MAP_DATA_TYPE_UINT64;
 
-int64_t batches(const Problem& p, const Operand& operand) {
-  return operand.batch_stride ? p.batch : 1;
-}
+// A stride of 0 has all batches share the data.
+Axis batches(const Problem& p, int64_t stride) { return {stride ? p.batch : 1, stride, 1}; }
 
 // Each of the next three returns the bytes that its operand brings to a stage.
 
@@ -71,15 +70,18 @@ int describe_packed_weights(Encoder& encode, Params& params) {
   const StageLayout& stage = params.stage;
   const Problem& p = params.problem;
   const int64_t tiles = ceil_div(int64_t{p.k}, kPackedTileColumns);
-  const int height = std::min(params.plan.weights(), p.n) / kPackedTileRows;
-  const auto describe = [&](CUtensorMap* map, const void* data, int tile_bytes) {
+  const int rows = ceil_div(p.n, kPackedTileRows), across = stage.k / kPackedTileColumns;
+  const int height = std::min(params.plan.weights() / kPackedTileRows, rows);
+  const auto describe = [&](CUtensorMap* map, const void* data, int tile_bytes, int64_t stride) {
     encode(map, data, kEights, 0,
-           {{tiles * tile_bytes / 8, 0, stage.chunks * tile_bytes / 8},
-            {p.n / kPackedTileRows, tiles * tile_bytes, height}});
-    return height * stage.chunks * tile_bytes;
+           {{tiles * tile_bytes / 8, 0, across * tile_bytes / 8},
+            {rows, tiles * tile_bytes, height},
+            batches(p, stride)});
+    return height * across * tile_bytes;
   };
-  return describe(&params.weights, p.b.data, kPackedTileValueBytes) +
-         describe(&params.weight_scales, p.b.scales, kPackedTileScaleBytes);
+  return describe(&params.weights, p.b.data, kPackedTileValueBytes, p.b.batch_stride) +
+         describe(&params.weight_scales, p.b.scales, packed_tile_scale_bytes(weights_of(p.format)),
+                  p.b.scale_batch_stride);
 }
 
 int describe_weights(Encoder& encode, Params& params) {
@@ -93,7 +95,7 @@ int describe_weights(Encoder& encode, Params& params) {
             {p.n, row, height},
             {1, 0, 1},
             {1, 0, 1},
-            {batches(p, p.b), p.b.batch_stride, 1}});
+            batches(p, p.b.batch_stride)});
   } else {
     // The shuffle transposes each 8 x 4 rows. Swapping two axes has TMA transpose them back.
     const bool blocked = p.b_layout == WeightLayout::kShuffledBlocked;
@@ -108,7 +110,8 @@ int describe_weights(Encoder& encode, Params& params) {
     const int64_t scale_tiles = ceil_div(int64_t{p.k}, 4 * weights_of(p.format).block);
     encode(&params.weight_scales, p.b.scales, kEights, 0,
            {{scale_tiles * kScaleTileBytes / 8, 0, stage.scale_tiles * kScaleTileBytes / 8},
-            {ceil_div(int64_t{p.n}, 128), scale_tiles * kScaleTileBytes, 1}});
+            {ceil_div(int64_t{p.n}, 128), scale_tiles * kScaleTileBytes, 1},
+            batches(p, p.b.scale_batch_stride)});
   }
   return height * width + stage.scale_tiles * kScaleTileBytes;
 }
@@ -122,14 +125,14 @@ int describe_tokens(Encoder& encode, Params& params, void* workspace) {
   if (widens_first(p.format, plan.tokens)) {
     a.data = workspace;
     a.row_stride = row_bytes = 2 * widened_row_length(p.k);
+    a.batch_stride = widened_batches(p) > 1 ? p.m * row_bytes : 0;
   }
   // The second half of a pair's tokens starts where the swizzle does, at a multiple of 8 rows.
   const int rows = std::min(p.m, plan.tokens);
   params.token_rows = plan.pair == 1 ? rows : round_up(rows, 16) / 2;
+  params.token_batches = batches(p, a.batch_stride).size;
   encode(&params.tokens, a.data, kBytes, 128,
-         {{row_bytes, 0, 128},
-          {p.m, a.row_stride, params.token_rows},
-          {batches(p, a), a.batch_stride, 1}});
+         {{row_bytes, 0, 128}, {p.m, a.row_stride, params.token_rows}, batches(p, a.batch_stride)});
   return params.stage.chunks * plan.pair * params.token_rows * 128;
 }
 
@@ -198,10 +201,8 @@ cudaError_t run(const Problem& problem, const Device& device, const Plan& plan,
             {p.batch, 2 * p.out_batch_stride, 1}});
   }
   FLASHINFER_TRY(encode.status);
-  return with_format(format, [&](auto known) {
-    if constexpr (is_served(known.value)) return launch_gemm<known.value>(params, context);
-    return cudaErrorInvalidValue;
-  });
+  return with_format(
+      format, [&](auto known) { return launch_in_shard<shard_of(known.value)>(params, context); });
 }
 
 }  // namespace flashinfer::gemm::hopper

@@ -38,8 +38,10 @@ FLASHINFER_HOST_DEVICE constexpr StageLayout stage_layout(Format format, int tok
   const bool fp8 = multiplies_fp8(format, tokens);
   const OperandTraits weights = weights_of(format);
   StageLayout s{};
-  s.chunks = fp8 || tokens > 128 ? 1 : tokens <= 16 ? 4 : 2;
-  s.k = s.chunks * (fp8 ? 128 : 64);
+  // Narrow tiles take 128 bytes of each weight, and wider ones fewer, so as to have enough stages.
+  const int narrow = tokens <= (fp8 ? 32 : 16) ? 128 * 8 / weights.bits : 128;
+  s.k = !fp8 && tokens > 128 && !scales_widened_sums(format) ? 64 : narrow;
+  s.chunks = s.k / (fp8 ? 128 : 64);
   s.scale_tiles = weights.has_swizzled_scales() ? ceil_div(s.k, 4 * weights.block) : 0;
   s.weight_row_bytes = weights.bytes(s.k);
   s.packed_scale_row_bytes = weights.packing == Packing::kTiles ? s.k / weights.block : 0;

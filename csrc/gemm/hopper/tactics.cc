@@ -15,7 +15,8 @@ using hopper::kTiles;
 // TMA needs rows that start at multiples of 16 bytes, and coordinates that fit in 32 bits.
 bool is_addressable(const Problem& p) {
   return !p.has_odd_rows() && (p.n | p.out_row_stride | p.out_batch_stride) % 8 == 0 &&
-         reinterpret_cast<uintptr_t>(p.out) % 16 == 0 && std::max({p.m, p.n, p.k}) < 1 << 27 &&
+         reinterpret_cast<uintptr_t>(p.out) % 16 == 0 &&
+         std::max<int64_t>({int64_t{p.batch} * p.m, p.n, p.k}) < 1 << 27 &&
          (p.a.row_stride > 0 || p.m == 1) &&
          (p.b.row_stride > 0 || weights_of(p.format).packing == Packing::kTiles);
 }
@@ -24,22 +25,24 @@ bool has_supported_epilogue(const Problem& p) {
   return !p.epilogue.row_scales || hopper::takes_row_scales(p.format);
 }
 
-// The groupwise kernels take one scale of B for 128 rows.
+// The indices of float scales must fit in 32 bits, and the groupwise kernels take one scale of B
+// for 128 rows.
 bool has_supported_scales(const Problem& p) {
-  const auto is_compact = [&](const Operand& operand, int rows) {
-    return (rows >> operand.scale_rows_log2) * operand.scale_row_stride +
-               ceil_div(p.k, 128) * operand.scale_k_stride <=
-           UINT32_MAX;
+  const auto is_compact = [&](OperandTraits traits, const Operand& operand, int rows) {
+    return traits.scale != ScaleType::kFloat ||
+           (p.batch - 1) * (operand.scale_batch_stride / 4) +
+                   (rows >> operand.scale_rows_log2) * operand.scale_row_stride +
+                   ceil_div(p.k, 128) * operand.scale_k_stride <=
+               UINT32_MAX;
   };
-  return !hopper::is_groupwise(p.format) ||
-         (p.b.scale_rows_log2 == 7 && is_compact(p.a, p.m) && is_compact(p.b, p.n));
+  return is_compact(tokens_of(p.format), p.a, p.m) && is_compact(weights_of(p.format), p.b, p.n) &&
+         (!hopper::is_groupwise(p.format) || p.b.scale_rows_log2 == 7);
 }
 
 // Planning would double the time of a launch, so each thread keeps its recent plans.
 std::optional<Estimate> plan_for(const Problem& p, const Device& device, int tile) {
-  if (!hopper::is_served(p.format) || p.is_grouped() || (p.batch > 1 && p.format != Format::kFp8))
-    return std::nullopt;
-  if (!is_addressable(p) || !has_supported_epilogue(p) || !has_supported_scales(p))
+  if (p.is_grouped() || !is_addressable(p) || !has_supported_epilogue(p) ||
+      !has_supported_scales(p))
     return std::nullopt;
   using Key = std::array<int32_t, 10>;
   struct Entry {

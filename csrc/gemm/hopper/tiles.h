@@ -10,23 +10,31 @@ namespace flashinfer::gemm::hopper {
 constexpr int kTileWeights = 128;
 constexpr int kMaxTokens = 256;
 
-FLASHINFER_HOST_DEVICE constexpr bool is_served(Format format) {
-  return format <= Format::kBf16Nvfp4;
+// Whether both operands go from shared memory to the FP8 tensor cores as they are.
+FLASHINFER_HOST_DEVICE constexpr bool is_all_fp8(Format format) {
+  return mma_of(format) == MmaType::kFp8 && weights_of(format).bits == 8;
 }
 
-// Only these operands come in batches, or in blocks along K.
+// The two kinds of those formats. Only the first has weights that come in blocks along K.
 FLASHINFER_HOST_DEVICE constexpr bool is_unscaled(Format format) {
-  return weights_of(format).scale == ScaleType::kNone;
+  return is_all_fp8(format) && weights_of(format).scale == ScaleType::kNone;
 }
 
 FLASHINFER_HOST_DEVICE constexpr bool is_groupwise(Format format) {
-  return weights_of(format).scale == ScaleType::kFloat;
+  return is_all_fp8(format) && weights_of(format).scale == ScaleType::kFloat;
+}
+
+// Whether widened weights have float scales, which the sums of each step then take.
+FLASHINFER_HOST_DEVICE constexpr bool scales_widened_sums(Format format) {
+  return !is_all_fp8(format) && weights_of(format).scale == ScaleType::kFloat;
 }
 
 // A thread has sums for many rows, so their scales take much code and compile time. The kernels
-// hold it only for the formats whose operators have such scales. All take the rest of the epilogue.
+// hold it only for tokens that are quantized with such scales, and for FP8 tokens that come as bf16
+// because their MXFP4 weights do not fit in FP8. All take the rest of the epilogue.
 FLASHINFER_HOST_DEVICE constexpr bool takes_row_scales(Format format) {
-  return tokens_of(format).bits == 4;
+  return tokens_of(format).bits == 4 || traits_of(format).tokens == Encoding::kFp8 ||
+         format == Format::kBf16Mxfp4;
 }
 
 template <class... Widths>
@@ -34,26 +42,21 @@ FLASHINFER_HOST_DEVICE constexpr bool is_one_of(int tokens, Widths... widths) {
   return ((tokens == widths) || ...);
 }
 
-// Each width takes about half a second to compile, so each encoding of the tokens has those that
-// gain it most.
+// Each width takes about half a second to compile, so each route has those that gain it most. With
+// weights in registers and two sets of sums, the widest do not fit.
 FLASHINFER_HOST_DEVICE constexpr bool is_width(Format format, int tokens) {
-  switch (traits_of(format).tokens) {
-    case Encoding::kFp8:
-      return is_one_of(tokens, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 224, 256);
-    case Encoding::kFp8Groupwise:
-      return is_one_of(tokens, 16, 32, 64, 96, 128, 160, 192, 256);
-    case Encoding::kMxfp8:
-      return is_one_of(tokens, 16, 32, 64, 96, 112, 128, 144, 176, 240, 256);
-    case Encoding::kMxfp4:
-      return is_one_of(tokens, 8, 16, 32, 64, 96, 128, 192, 256);
-    case Encoding::kNvfp4:
-      return is_one_of(tokens, 8, 16, 32, 64, 96, 112, 128, 176, 192, 256);
-    case Encoding::kBf16:
-      return is_one_of(tokens, 8, 16, 32, 48, 64, 96, 112, 128, 160, 176, 192, 256);
-    default:
-      return false;
-  }
-  __builtin_unreachable();
+  const OperandTraits weights = weights_of(format);
+  if (is_unscaled(format))
+    return is_one_of(tokens, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 224, 256);
+  if (is_groupwise(format)) return is_one_of(tokens, 16, 32, 64, 96, 128, 160, 192, 256);
+  if (mma_of(format) == MmaType::kFp8) return is_one_of(tokens, 16, 32, 64, 96, 128, 160, 176, 192);
+  if (scales_widened_sums(format)) return is_one_of(tokens, 8, 16, 32, 64, 96, 128, 160);
+  if (weights.packing == Packing::kTiles)
+    return is_one_of(tokens, 8, 16, 32, 48, 64, 96, 112, 128, 160, 176, 192, 256);
+  if (!weights.has_swizzled_scales()) return is_one_of(tokens, 8, 16, 32, 64, 96, 128, 176, 256);
+  if (weights.bits == 8) return is_one_of(tokens, 16, 32, 64, 96, 112, 128, 144, 176, 240, 256);
+  if (weights.block == 32) return is_one_of(tokens, 8, 16, 32, 64, 96, 128, 192, 256);
+  return is_one_of(tokens, 8, 16, 32, 64, 96, 112, 128, 176, 192, 256);
 }
 
 // The width of the kernel that runs a tile. Those for FP8 have a loop for each of several widths.
@@ -77,12 +80,15 @@ FLASHINFER_HOST_DEVICE constexpr int narrowest(Format format, int tokens) {
 // All widths of a kernel agree on what follows.
 
 // Such a block has few enough registers to share its SM with a second, which may be the next
-// kernel's.
-FLASHINFER_HOST_DEVICE constexpr bool is_narrow(int tokens) { return tokens <= 64; }
+// kernel's. Weights in registers and two sets of sums leave room for fewer tokens.
+FLASHINFER_HOST_DEVICE constexpr bool is_narrow(Format format, int tokens) {
+  const bool to_fp8 = mma_of(format) == MmaType::kFp8 && !is_all_fp8(format);
+  return tokens <= (to_fp8 || scales_widened_sums(format) ? 32 : 64);
+}
 
 // MXFP8's sums need scaling every 32 of K, which beats widening only while there are few of them.
 FLASHINFER_HOST_DEVICE constexpr bool multiplies_fp8(Format format, int tokens) {
-  return weights_of(format).mma == MmaType::kFp8 ||
+  return mma_of(format) == MmaType::kFp8 ||
          (tokens_of(format).bits == 8 && weights_of(format).bits == 8 && tokens <= 16);
 }
 
@@ -95,12 +101,11 @@ FLASHINFER_HOST_DEVICE constexpr bool takes_many_jobs(Format format, int tokens)
 // wgmma takes only one operand from registers, so tokens must reach shared memory widened. A block
 // widens a few tokens itself; for many, a kernel that runs first does it once for all blocks.
 FLASHINFER_HOST_DEVICE constexpr bool widens_in_block(Format format, int tokens) {
-  return tokens_of(format).bits == 4 && tokens <= 16;
+  return tokens_of(format).has_swizzled_scales() && !multiplies_fp8(format, tokens) && tokens <= 16;
 }
 
 FLASHINFER_HOST_DEVICE constexpr bool widens_first(Format format, int tokens) {
-  return tokens_of(format).has_swizzled_scales() && !multiplies_fp8(format, tokens) &&
-         !widens_in_block(format, tokens);
+  return tokens_of(format).has_swizzled_scales() && tokens > 16;
 }
 
 // A thread has sums of a quarter of the tokens but of only two weights, so a scale per token is

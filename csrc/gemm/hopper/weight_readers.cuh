@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "csrc/gemm/hopper/multiplier.cuh"
 #include "csrc/gemm/pack_weights.h"
@@ -9,29 +10,32 @@
 
 namespace flashinfer::gemm::hopper {
 
-// Reads a thread's share of one chunk of packed weights.
+// A reader's `load` takes a thread's share of the `index`th 64 of K in a stage.
+
 template <Format kFormat, int kTokens>
 class PackedWeights {
+  using Scales = typename WeightWidening<kFormat>::Scales;
+
  public:
   struct Raw {
     uint4 values;
-    uint2 scales;
+    Scales scales;
   };
 
   __device__ PackedWeights(const Params& params, WarpPosition warp) {
-    const int tile = warp.slice * kStage.chunks, lane = threadIdx.x % 32;
+    const int tile = warp.slice * (kStage.k / kPackedTileColumns), lane = threadIdx.x % 32;
     values_ = params.stage.weights_offset + tile * kPackedTileValueBytes + lane * 16;
-    scales_ = params.stage.packed_scales_offset(params.plan.weights()) +
-              tile * kPackedTileScaleBytes + lane / 4 * 8;
+    scales_ = params.stage.packed_scales_offset(params.plan.weights()) + tile * kScaleBytes +
+              lane / 4 * sizeof(Scales);
     // Or the compiler would work them out again in every step.
     asm("" : "+r"(values_), "+r"(scales_));
   }
 
   __device__ void move_to(TileIndex) {}
 
-  __device__ Raw load(uint32_t stage, int, int chunk) const {
-    return {shared_at<uint4>(stage + values_ + chunk * kPackedTileValueBytes),
-            shared_at<uint2>(stage + scales_ + chunk * kPackedTileScaleBytes)};
+  __device__ Raw load(uint32_t stage, int, int index) const {
+    return {shared_at<uint4>(stage + values_ + index * kPackedTileValueBytes),
+            shared_at<Scales>(stage + scales_ + index * kScaleBytes)};
   }
 
   static __device__ void widen(const Raw& raw, uint32_t (&fragments)[4][4]) {
@@ -40,17 +44,54 @@ class PackedWeights {
 
  private:
   static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
+  static constexpr int kScaleBytes = packed_tile_scale_bytes(weights_of(kFormat));
 
   uint32_t values_, scales_;
 };
 
-// Reads a thread's share of one chunk of weights with swizzled scales: a unit from each of two
-// rows.
+// Rows of FP8, for tokens that keep K's natural order. A register of a fragment then comes from two
+// bytes. Sixteen of those would take too much room ahead of time, so `widen` fetches them.
+template <Format kFormat, int kTokens>
+class Fp8Weights {
+  static_assert(weights_of(kFormat).bits == 8 && tokens_of(kFormat).bits == 16,
+                "weights without byte scales must be FP8, with 16-bit tokens");
+
+ public:
+  struct Raw {
+    uint32_t stage, offset;
+  };
+
+  __device__ Fp8Weights(const Params& params, WarpPosition warp)
+      : values_(params.stage.weights_offset +
+                swizzled<kRowBytes>(warp.upper_weight(), threadIdx.x % 4 * 2)) {}
+
+  __device__ void move_to(TileIndex) {}
+
+  __device__ Raw load(uint32_t stage, int, int index) const {
+    return {stage, values_ ^ index * 64};
+  }
+
+  static __device__ void widen(const Raw& raw, uint32_t (&fragments)[4][4]) {
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const uint32_t upper = raw.stage + (raw.offset ^ i / 4 * 16);
+      const uint16_t pair = shared_at<uint16_t>(upper + i % 2 * 8 * kRowBytes + i % 4 / 2 * 8);
+      fragments[i / 4][i % 4] = widen_e4m3_pair<WeightWidening<kFormat>::kFp16>(pair, 0);
+    }
+  }
+
+ private:
+  static constexpr int kRowBytes = stage_layout(kFormat, kTokens).weight_row_bytes;
+
+  uint32_t values_;
+};
+
+// Rows with swizzled scales. A thread has a unit from each of two rows.
 template <Format kFormat, int kTokens>
 class BlockScaledWeights {
   using Element = WeightWidening<kFormat>;
-  static_assert(tokens_of(kFormat).bits == Element::kBits,
-                "the tokens' widening must leave K in the same order");
+  static_assert(tokens_of(kFormat).has_swizzled_scales(),
+                "the tokens must be widened too, which leaves K in the same order");
 
  public:
   struct Raw {
@@ -115,5 +156,11 @@ class BlockScaledWeights {
   uint32_t values_, scales_[2];
   int limit_;
 };
+
+template <Format kFormat, int kTokens>
+using WeightReader = std::conditional_t<
+    weights_of(kFormat).packing == Packing::kTiles, PackedWeights<kFormat, kTokens>,
+    std::conditional_t<weights_of(kFormat).has_swizzled_scales(),
+                       BlockScaledWeights<kFormat, kTokens>, Fp8Weights<kFormat, kTokens>>>;
 
 }  // namespace flashinfer::gemm::hopper

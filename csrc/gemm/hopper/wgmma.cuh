@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "csrc/gemm/operand.h"
+
 namespace flashinfer::gemm::hopper {
 
 // Describes a tile in shared memory whose rows are 128 swizzled bytes along K.
@@ -50,8 +52,8 @@ __device__ __forceinline__ void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
-// Products over 32 bytes of K. `widened` takes the weights from registers and adds to `d`; `fp8`
-// takes them from shared memory and adds if kAdd.
+// Products over 32 bytes of K, which are added to `d` or replace it. `widened` takes the weights
+// from registers, and `fp8` from shared memory.
 template <int kTokens>
 struct Wgmma;
 
@@ -93,27 +95,32 @@ struct Wgmma;
 #define FLASHINFER_SUMS_120 FLASHINFER_SUMS_112, FLASHINFER_EIGHT(112)
 #define FLASHINFER_SUMS_128 FLASHINFER_SUMS_120, FLASHINFER_EIGHT(120)
 
-// A thread has x0 sums, so x0 to x4 are the numbers of the operands that follow them.
+// A thread has x0 sums, so x0 to x5 are the numbers of the operands that follow them.
 #define FLASHINFER_FROM_SHARED(types, width, x0, x1, x2) \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k32.f32." types \
                " {" FLASHINFER_NAMES_##x0 "}, %" #x0 ", %" #x1 ", %" #x2 ", 1, 1;" \
                : FLASHINFER_SUMS_##x0 : "l"(a), "l"(b), "n"(int{kAdd}))
 
-#define FLASHINFER_FROM_REGISTERS(types, width, x0, x1, x2, x3, x4) \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." types \
+#define FLASHINFER_FROM_REGISTERS(types, end, width, x0, x1, x2, x3, x4, x5) \
+  asm volatile("{\n.reg .pred add;\nsetp.ne.b32 add, %" #x5 ", 0;\n" \
+               "wgmma.mma_async.sync.aligned.m64n" #width types \
                " {" FLASHINFER_NAMES_##x0 "}, {%" #x0 ", %" #x1 ", %" #x2 ", %" #x3 "}," \
-               " %" #x4 ", 1, 1, 1, 0;" \
-               : FLASHINFER_SUMS_##x0 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+               " %" #x4 ", add, 1, 1" end ";\n}" \
+               : FLASHINFER_SUMS_##x0 \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{add}))
 
-#define FLASHINFER_WGMMA(width, x0, x1, x2, x3, x4) \
+#define FLASHINFER_WGMMA(width, x0, x1, x2, x3, x4, x5) \
   template <> \
   struct Wgmma<width> { \
-    template <bool kFp16> \
-    static __device__ __forceinline__ void widened(float* d, const uint32_t (&a)[4], uint64_t b) { \
-      if constexpr (kFp16) { \
-        FLASHINFER_FROM_REGISTERS("f16.f16", width, x0, x1, x2, x3, x4); \
+    template <MmaType kType> \
+    static __device__ __forceinline__ void widened(float* d, const uint32_t (&a)[4], uint64_t b, \
+                                                   bool add) { \
+      if constexpr (kType == MmaType::kFp8) { \
+        FLASHINFER_FROM_REGISTERS("k32.f32.e4m3.e4m3", "", width, x0, x1, x2, x3, x4, x5); \
+      } else if constexpr (kType == MmaType::kFp16) { \
+        FLASHINFER_FROM_REGISTERS("k16.f32.f16.f16", ", 0", width, x0, x1, x2, x3, x4, x5); \
       } else { \
-        FLASHINFER_FROM_REGISTERS("bf16.bf16", width, x0, x1, x2, x3, x4); \
+        FLASHINFER_FROM_REGISTERS("k16.f32.bf16.bf16", ", 0", width, x0, x1, x2, x3, x4, x5); \
       } \
     } \
     template <bool kE5m2A, bool kE5m2B, bool kAdd> \
@@ -130,20 +137,20 @@ struct Wgmma;
     } \
   }
 
-FLASHINFER_WGMMA(16, 8, 9, 10, 11, 12);
-FLASHINFER_WGMMA(32, 16, 17, 18, 19, 20);
-FLASHINFER_WGMMA(48, 24, 25, 26, 27, 28);
-FLASHINFER_WGMMA(64, 32, 33, 34, 35, 36);
-FLASHINFER_WGMMA(80, 40, 41, 42, 43, 44);
-FLASHINFER_WGMMA(96, 48, 49, 50, 51, 52);
-FLASHINFER_WGMMA(112, 56, 57, 58, 59, 60);
-FLASHINFER_WGMMA(128, 64, 65, 66, 67, 68);
-FLASHINFER_WGMMA(144, 72, 73, 74, 75, 76);
-FLASHINFER_WGMMA(160, 80, 81, 82, 83, 84);
-FLASHINFER_WGMMA(176, 88, 89, 90, 91, 92);
-FLASHINFER_WGMMA(192, 96, 97, 98, 99, 100);
-FLASHINFER_WGMMA(240, 120, 121, 122, 123, 124);
-FLASHINFER_WGMMA(256, 128, 129, 130, 131, 132);
+FLASHINFER_WGMMA(16, 8, 9, 10, 11, 12, 13);
+FLASHINFER_WGMMA(32, 16, 17, 18, 19, 20, 21);
+FLASHINFER_WGMMA(48, 24, 25, 26, 27, 28, 29);
+FLASHINFER_WGMMA(64, 32, 33, 34, 35, 36, 37);
+FLASHINFER_WGMMA(80, 40, 41, 42, 43, 44, 45);
+FLASHINFER_WGMMA(96, 48, 49, 50, 51, 52, 53);
+FLASHINFER_WGMMA(112, 56, 57, 58, 59, 60, 61);
+FLASHINFER_WGMMA(128, 64, 65, 66, 67, 68, 69);
+FLASHINFER_WGMMA(144, 72, 73, 74, 75, 76, 77);
+FLASHINFER_WGMMA(160, 80, 81, 82, 83, 84, 85);
+FLASHINFER_WGMMA(176, 88, 89, 90, 91, 92, 93);
+FLASHINFER_WGMMA(192, 96, 97, 98, 99, 100, 101);
+FLASHINFER_WGMMA(240, 120, 121, 122, 123, 124, 125);
+FLASHINFER_WGMMA(256, 128, 129, 130, 131, 132, 133);
 // clang-format on
 
 }  // namespace flashinfer::gemm::hopper

@@ -17,13 +17,15 @@ __global__ void __launch_bounds__(kUnitsPerBlock)
     widen_tokens(const __grid_constant__ Problem p, uint4* out) {
   // The GEMM cannot pass its own wait before this kernel has passed this one and ended.
   pdl_trigger();
-  const int row = blockIdx.x, unit = blockIdx.y * kUnitsPerBlock + threadIdx.x;
+  const int batch = blockIdx.x / p.m, row = blockIdx.x % p.m;
+  const int unit = blockIdx.y * kUnitsPerBlock + threadIdx.x;
   const int units = widened_row_length(p.k) / 16;
-  const uint8_t* values = static_cast<const uint8_t*>(p.a.data) + row * p.a.row_stride;
+  const uint8_t* values =
+      static_cast<const uint8_t*>(p.a.data) + batch * p.a.batch_stride + row * p.a.row_stride;
   const uint8_t* scale =
-      static_cast<const uint8_t*>(p.a.scales) +
+      static_cast<const uint8_t*>(p.a.scales) + batch * p.a.scale_batch_stride +
       scale_index(p.a_scale_layout(), row, unit / (Element::kBlock / 16), p.k / Element::kBlock);
-  out += 2 * int64_t{row} * units + unit / 4 * 8 + unit % 4;
+  out += 2 * int64_t{blockIdx.x} * units + unit / 4 * 8 + unit % 4;
   pdl_wait();
 
   // Whole warps stay, for the sake of the shuffles.
@@ -44,8 +46,8 @@ __global__ void __launch_bounds__(kUnitsPerBlock)
 template <class Element>
 cudaError_t launch_widen_tokens(const Problem& p, const LaunchContext& context) {
   const int blocks_per_row = ceil_div(widened_row_length(p.k) / 16, kUnitsPerBlock);
-  const LaunchConfig config{dim3(p.m, blocks_per_row), dim3(kUnitsPerBlock), 0, context.stream,
-                            context.pdl};
+  const LaunchConfig config{dim3(widened_batches(p) * p.m, blocks_per_row), dim3(kUnitsPerBlock), 0,
+                            context.stream, context.pdl};
   return launch<widen_tokens<Element>>(config, p, static_cast<uint4*>(context.workspace));
 }
 

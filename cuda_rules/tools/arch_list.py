@@ -15,8 +15,13 @@ _UNREADABLE = "+##/"
 
 _INCLUDED = re.compile(rb'(?m)^# 1 "([^"<]+)"')
 
-# CUB and Thrust name their kernels after the list, but ask the loaded image which one it is.
-_ASKS_THE_IMAGE = re.compile(r"(^|/)(cub|thrust|cuda(/std)?/__\w+)/")
+# CUB and Thrust name their kernels after the list, but ask the loaded image which one it is. Each
+# of these files is part of any use of its library, and shows where that is.
+_LIBRARY_FILES = (
+    "cub/util_namespace.cuh",
+    "thrust/detail/config/namespace.h",
+    "cuda/std/__cccl/version.h",
+)
 
 
 class Reader:
@@ -45,8 +50,14 @@ class Reader:
 def _names_list(text: bytes, step: Step) -> bool:
     """Tells whether an option, or a file other than CUB's and Thrust's, has the macro's name."""
     files = {Path(name.decode()) for name in _INCLUDED.findall(text)}
+    libraries = {
+        file.parents[known.count("/") - 1]
+        for file in files
+        for known in _LIBRARY_FILES
+        if file.match(known)
+    }
     return any(_MACRO in word.removeprefix(OPTION) for word in step) or any(
         not file.is_file() or _MACRO.encode() in file.read_bytes()
         for file in files
-        if not _ASKS_THE_IMAGE.search(str(file)) and not file.is_dir()
+        if libraries.isdisjoint(file.parents) and not file.is_dir()
     )

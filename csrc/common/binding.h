@@ -29,6 +29,7 @@ namespace flashinfer {
 using tvm::ffi::TensorView;
 
 inline constexpr DLDataType kUInt8{kDLUInt, 8, 1};
+inline constexpr DLDataType kInt32{kDLInt, 32, 1};
 inline constexpr DLDataType kFloat16{kDLFloat, 16, 1};
 inline constexpr DLDataType kBFloat16{kDLBfloat, 16, 1};
 inline constexpr DLDataType kFloat32{kDLFloat, 32, 1};

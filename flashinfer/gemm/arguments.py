@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from flashinfer_gemm import arch
-from flashinfer_gemm.gemm.call import PACKED_TILE_ROWS, Call, GlobalScale
+from flashinfer_gemm.gemm.call import PACKED_TILE_ROWS, Call, GlobalScale, traits_of
 from flashinfer_gemm.gemm.modules import PORTABLE
 from flashinfer_gemm.jit import spec
 from flashinfer_gemm.quantization.arguments import check_tensor
@@ -75,24 +75,37 @@ def check_on_gpu(name: str, tensor: Tensor) -> None:
         raise ValueError(f"{name} must be a CUDA tensor")
 
 
-def _result_shape(a: Tensor, b: Tensor, options: str) -> tuple[int, ...]:
-    words = options.split()
-    if words[0] == "bmm_fp8":
-        return *shape_of("A", a, 3)[:2], shape_of("B", b, 3)[2]
-    m = shape_of("a", a, 2)[0]
-    if words[0] == "mm_bf16_fp4":
-        return m, shape_of("b", b, 3)[0] * PACKED_TILE_ROWS
-    if words[0] == "mm_fp8" and "shuffled" in words:
-        return m, shape_of("b", b, 3)[1]
-    return m, shape_of("b", b, 2)[0 if words[0] in ("mm_fp8", "mm_fp8_groupwise") else 1]
+def _result_shape(a: Tensor, b: Tensor, a_rows: Tensor | None, options: str) -> tuple[int, ...]:
+    traits, words = traits_of(options), options.split()
+    a_name, b_name = traits.name_of("a"), traits.name_of("b")
+    check_tensor(a_name, a)
+    check_tensor(b_name, b)
+    rows = shape_of(a_name, a, max(a.ndim, 1) if traits.any_rank else 2 + ("batched" in words))[:-1]
+    if a_rows is not None:
+        rows = shape_of("a_rows", a_rows, 1)
+    for word in words:
+        if word.startswith("n="):
+            return *rows, int(word[2:])
+    rank = 3 if "batched" in words or "grouped" in words else 2
+    if "transposed" in words:
+        return *rows, shape_of(b_name, b, rank)[-1]
+    # Both prepared forms of a weight have one more dimension. The binding knows which is due.
+    if b.ndim == rank + 1:
+        return *rows, b.shape[-2] if "shuffled" in words else b.shape[-3] * PACKED_TILE_ROWS
+    return *rows, shape_of(b_name, b, rank)[-2]
 
 
 def check_result(
-    a: Tensor, b: Tensor, out: Tensor | None, dtype: torch.dtype, options: str
+    a: Tensor,
+    b: Tensor,
+    a_rows: Tensor | None,
+    out: Tensor | None,
+    dtype: torch.dtype,
+    options: str,
 ) -> tuple[int, ...]:
     """Returns the shape of the result, once ``dtype`` and any ``out`` are known to suit it."""
-    shape = _result_shape(a, b, options)
-    a_name, dtype_name = ("A", "dtype") if options.startswith("bmm") else ("a", "out_dtype")
+    shape = _result_shape(a, b, a_rows, options)
+    a_name, dtype_name = traits_of(options).name_of("a"), traits_of(options).name_of("out_dtype")
     if out is not None:
         check_tensor("out", out)
         if out.dtype != dtype:
@@ -110,11 +123,13 @@ def check_result(
     return shape
 
 
-def _global_scale(name: str, scale: Any, a: Tensor, traced: bool) -> GlobalScale:
+def _global_scale(name: str, scale: Any, a: Tensor, traced: bool) -> GlobalScale | None:
+    if scale is None:
+        return None
     # Integers in a tensor are likelier to be the bytes of block scales, passed in the wrong place.
     if isinstance(scale, Tensor) and not scale.is_floating_point():
         raise ValueError(f"{name} must have a floating-point dtype, not {scale.dtype}")
-    if scale is None or isinstance(scale, bool):
+    if isinstance(scale, bool):
         raise ValueError(f"{name} must be a number or a tensor, not {scale}")
     tensor, number = for_kernel(name, scale, a.device)
     if tensor is not None:
@@ -128,15 +143,13 @@ def _group_scales(scales: Any) -> Any:
 
 def convert_scales(call: Call, traced: bool) -> Call:
     """Brings the scales that are floats into the forms that the binding takes."""
-    a, b, a_scale, b_scale, alpha, bias, out, options = call
-    if call.operator == "bmm_fp8":
-        a_scale = _global_scale("A_scale", a_scale, a, traced)
-        b_scale = _global_scale("B_scale", b_scale, a, traced)
-    elif call.operator == "mm_fp8_groupwise":
+    options, out, a, b, a_scale, b_scale, alpha, bias, offsets, alpha2, *others = call
+    traits = traits_of(options)
+    if traits.float_scales:
         a_scale, b_scale = _group_scales(a_scale), _group_scales(b_scale)
-    if alpha is not None:
-        alpha = _global_scale("alpha", alpha, a, traced)
-    return Call(a, b, a_scale, b_scale, alpha, bias, out, options)
+    alpha = _global_scale(traits.name_of("alpha"), alpha, a, traced)
+    alpha2 = _global_scale(traits.name_of("alpha2"), alpha2, a, traced)
+    return Call(options, out, a, b, a_scale, b_scale, alpha, bias, offsets, alpha2, *others)
 
 
 def keyword_flags(batch_invariant: bool, enable_pdl: bool | None) -> str:

@@ -16,6 +16,10 @@ _FP4_BACKENDS = {
 }
 _MXFP8_BACKENDS = {**_FP4_BACKENDS, "specialized": ""}
 
+_NVFP4, _MXFP4 = (
+    f"mm_fp4 {name} transposed b_scale_transposed alpha_per_row" for name in ("nvfp4", "mxfp4")
+)
+
 
 @operator(_FP4_BACKENDS)
 def mm_fp4(
@@ -50,12 +54,12 @@ def mm_fp4(
             f"block_size must be 16 with use_nvfp4=True and 32 with use_nvfp4=False, "
             f"not {block_size!r} with use_nvfp4={use_nvfp4!r}"
         )
-    options = ("mm_nvfp4" if use_nvfp4 else "mm_mxfp4") + layout
+    options = (_NVFP4 if use_nvfp4 else _MXFP4) + layout
     if use_8x4_sf_layout:
         options += " a_scale_8x4"
     dtype = out_dtype if out is None else getattr(out, "dtype", out_dtype)
     return multiply(
-        a, b, a_descale, b_descale, alpha, bias, out, dtype, options, batch_invariant, enable_pdl
+        options, dtype, batch_invariant, enable_pdl, out, a, b, a_descale, b_descale, alpha, bias
     )
 
 
@@ -84,9 +88,9 @@ def mm_mxfp8(
     layout = _MXFP8_BACKENDS.get(backend)
     if layout is None:
         raise unknown_backend(backend, _MXFP8_BACKENDS)
-    options = "mm_mxfp8" + layout
+    options = "mm_mxfp8 mxfp8 transposed flat_scales" + layout
     if use_8x4_sf_layout:
         options += " a_scale_8x4"
     return multiply(
-        a, b, a_descale, b_descale, None, bias, out, out_dtype, options, batch_invariant, enable_pdl
+        options, out_dtype, batch_invariant, enable_pdl, out, a, b, a_descale, b_descale, None, bias
     )

@@ -60,21 +60,27 @@ _thread = _Thread()
 
 
 def multiply(
-    a: Tensor,
-    b: Tensor,
-    a_scale: GlobalScale | None,
-    b_scale: GlobalScale | None,
-    alpha: GlobalScale | None,
-    bias: Tensor | None,
-    out: Tensor | None,
-    dtype: torch.dtype,
     options: str,
+    dtype: torch.dtype,
     batch_invariant: bool,
     enable_pdl: bool | None,
+    out: Tensor | None,
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor | None = None,
+    b_scale: Tensor | None = None,
+    alpha: GlobalScale | None = None,
+    bias: Tensor | None = None,
+    offsets: Tensor | None = None,
+    alpha2: GlobalScale | None = None,
+    row_scales: Tensor | None = None,
+    column_scales: Tensor | None = None,
+    a_rows: Tensor | None = None,
 ) -> Tensor:
     """Runs a `Call` on the current stream of its device, into a new tensor if ``out`` is None."""
     if batch_invariant or not enable_pdl:
         options += keyword_flags(batch_invariant, enable_pdl)
+    inputs = a, b, a_scale, b_scale, alpha, bias, offsets, alpha2, row_scales, column_scales, a_rows
 
     # A repeated eager call ends in this branch, where each Python call would add 2% to its time.
     # The key only narrows the search: a launcher declines every call of another kind than its own.
@@ -85,7 +91,7 @@ def multiply(
             if device == current_device() if out is None else not out.requires_grad:
                 result = allocate() if out is None else out
                 for launcher in launchers:
-                    if launcher(a, b, a_scale, b_scale, alpha, bias, result):
+                    if launcher(result, *inputs):
                         if out is not None:
                             increment_version((out,))
                         return result
@@ -93,13 +99,13 @@ def multiply(
         except (AttributeError, KeyError, MemoryError, TypeError):
             pass  # The call is of a new kind, or what follows reports the fault properly.
 
-    shape = check_result(a, b, out, dtype, options)
+    shape = check_result(a, b, a_rows, out, dtype, options)
     traced = is_traced()
     if out is None or traced or (batch_invariant and not _is_aligned(out)):
         result = a.new_empty(shape, dtype=dtype)
     else:
         result = out
-    call = convert_scales(Call(a, b, a_scale, b_scale, alpha, bias, result, options), traced)
+    call = convert_scales(Call(options, result, *inputs), traced)
     if traced:
         _traced_launch(*call)  # type: ignore[arg-type]
     else:
@@ -120,17 +126,23 @@ def _is_aligned(out: Tensor) -> bool:
 
 @custom_op("gemm", mutates=("out",))
 def _traced_launch(
+    options: str,
+    out: Tensor,
     a: Tensor,
     b: Tensor,
     a_scale: Tensor | None,
     b_scale: Tensor | None,
     alpha: Tensor | None,
     bias: Tensor | None,
-    out: Tensor,
-    options: str,
+    offsets: Tensor | None,
+    alpha2: Tensor | None,
+    row_scales: Tensor | None,
+    column_scales: Tensor | None,
+    a_rows: Tensor | None,
 ) -> None:
     check_on_gpu("a", a)
-    _launch(Call(a, b, a_scale, b_scale, alpha, bias, out, options + " pooled_workspace"))
+    inputs = a, b, a_scale, b_scale, alpha, bias, offsets, alpha2, row_scales, column_scales, a_rows
+    _launch(Call(options + " pooled_workspace", out, *inputs))
 
 
 def _launch(call: Call) -> None:
@@ -149,7 +161,7 @@ def _launch(call: Call) -> None:
         if scope.records is not None:
             offered = {each.tactic.name: each.workspace_bytes for each in catalog.offers(call)}
             scope.records.append(Record(offer.tactic.name, offered))
-        new = offer.tactic.bind(*(call if scope.pdl else call.with_flag("no_pdl")))
+        new = offer.tactic.bind(*(call if scope.pdl else call.with_flag("no_pdl")).with_names())
         launch(new, call)
         # A capture can neither check nor time kernels, so its choice must not outlive it.
         if scope.records is not None or torch.cuda.is_current_stream_capturing():

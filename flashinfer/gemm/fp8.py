@@ -27,9 +27,9 @@ _MODES: dict[str, tuple[str | None, ...]] = {
     "trtllm": (None, "MN"),
 }
 _GROUPWISE_OPTIONS: dict[tuple[str, str | None, tuple[int, ...]], str] = {
-    (backend, mode, granularity): "mm_fp8_groupwise"
+    (backend, mode, granularity): "gemm_fp8_nt_groupwise groupwise"
     + " a_scale_per_128_rows" * (granularity[0] == 128)
-    + " b_scale_per_128_rows" * (granularity[1] == 128)
+    + (" b_scale_per_128_rows" if granularity[1] == 128 else " b_scale_per_row")
     + " scales_trtllm" * (backend == "trtllm")
     + " scales_mn" * (mode == "MN")
     for backend, modes in _MODES.items()
@@ -74,14 +74,14 @@ def mm_fp8(
                 "b must come from prepare_low_latency_gemm_weights for "
                 "backend='trtllm_low_latency'; backend='auto' takes a plain [N, K] weight"
             )
-        options = "mm_fp8 shuffled"
+        options = "mm_fp8 fp8 shuffled"
     elif backend in _MM_BACKENDS:
         prepared = backend == "auto" and getattr(b, "ndim", 2) == 3
-        options = "mm_fp8 shuffled" if prepared else "mm_fp8"
+        options = "mm_fp8 fp8 shuffled" if prepared else "mm_fp8 fp8"
     else:
         raise unknown_backend(backend, _MM_BACKENDS)
     return multiply(
-        a, b, None, None, alpha, bias, out, out_dtype, options, batch_invariant, enable_pdl
+        options, out_dtype, batch_invariant, enable_pdl, out, a, b, None, None, alpha, bias
     )
 
 
@@ -107,8 +107,23 @@ def bmm_fp8(
     """
     if backend not in _BMM_BACKENDS:
         raise unknown_backend(backend, _BMM_BACKENDS)
+    if A_scale is None or B_scale is None:
+        raise ValueError("A_scale and B_scale must each be a number or a tensor, not None")
+    options = "bmm_fp8 fp8 batched transposed"
     return multiply(
-        A, B, A_scale, B_scale, None, bias, out, dtype, "bmm_fp8", batch_invariant, enable_pdl
+        options,
+        dtype,
+        batch_invariant,
+        enable_pdl,
+        out,
+        A,
+        B,
+        None,
+        None,
+        A_scale,
+        bias,
+        None,
+        B_scale,
     )
 
 
@@ -144,5 +159,5 @@ def gemm_fp8_nt_groupwise(
     if out is not None:
         dtype = getattr(out, "dtype", dtype)
     return multiply(
-        a, b, a_scale, b_scale, None, bias, out, dtype, options, batch_invariant, enable_pdl
+        options, dtype, batch_invariant, enable_pdl, out, a, b, a_scale, b_scale, None, bias
     )

@@ -1,17 +1,18 @@
 """Seeded calls of every format and layout, on which kernels are checked at run time."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from flashinfer_gemm.gemm.call import Call, GlobalScale
-from flashinfer_gemm.gemm.weights import prepare_bf16_fp4_weights, prepare_low_latency_gemm_weights
+from flashinfer_gemm.gemm.call import Call
+from flashinfer_gemm.gemm.formats import FORMATS, is_packed
+from flashinfer_gemm.gemm.operands import Source, swizzle
+from flashinfer_gemm.gemm.weights import prepare_low_latency_gemm_weights
 from flashinfer_gemm.quantization import shuffle_matrix_a
-from flashinfer_gemm.quantization.dequantization import E2M1_MAGNITUDES
-from flashinfer_gemm.utils import round_up
 
 
 class Size(NamedTuple):
@@ -45,20 +46,29 @@ _MARGIN = 16
 
 @dataclass(frozen=True)
 class Sample:
-    """A call, with the float64 matrices that its operands and factors stand for."""
+    """A call, with the numbers that its operands stand for once all scales are applied."""
 
     name: str
     call: Call
     a: Tensor
     b: Tensor
+    bounds: Sequence[int]  # Of the groups' rows. A call without groups has 0 and M.
     frame: Tensor  # Holds `call.out`, and is all NaN until the call runs.
+
+    def pieces(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yields some rows of the call's result at a time, with what they should be."""
+        bias = self.call.bias
+        for group, (start, end) in enumerate(itertools.pairwise(self.bounds)):
+            index = group if self.call.has("grouped") else ...
+            for first in range(start, end, _ROWS_AT_ONCE):
+                rows = ..., slice(first, min(first + _ROWS_AT_ONCE, end)), slice(None)
+                product = self.a[rows].double() @ self.b[index].double().mT
+                yield self.call.out[rows], product if bias is None else product + bias[index]
 
     def fault(self) -> str | None:
         """Describes what is wrong with the result of the call, unless rounding explains it all."""
         out = self.call.out
-        pieces = zip(self.a.split(_ROWS_AT_ONCE, -2), out.split(_ROWS_AT_ONCE, -2), strict=True)
-        for a, actual in pieces:
-            expected = a @ self.b.mT
+        for actual, expected in self.pieces():
             error, typical = (actual - expected).abs(), expected.square().mean().sqrt()
             overall = float(error.square().mean().sqrt() / typical)
             if not overall < TOLERANCE[out.dtype]:
@@ -72,25 +82,11 @@ class Sample:
         return None
 
 
-def _swizzle(scales: Tensor, tile: int) -> Tensor:
-    rows, columns = scales.shape
-    padding = 0, round_up(columns, 4) - columns, 0, round_up(rows, tile) - rows
-    padded = torch.nn.functional.pad(scales, padding, value=0xFF)  # NaN, which must not spread.
-    parts = (4, 32) if tile == 128 else (1, 8)
-    return padded.view(len(padded) // tile, *parts, -1, 4).permute(0, 3, 2, 1, 4).flatten()
-
-
 class _Maker:
     def __init__(self, device: torch.device, size: Size) -> None:
-        self.device = device
         self.size = size
         self.m, self.n, self.k = size[:3]
-        self.generator = torch.Generator(device).manual_seed(size.m)
-
-    def codes(self, low: int, high: int, *shape: int) -> Tensor:
-        return torch.randint(
-            low, high, shape, generator=self.generator, dtype=torch.uint8, device=self.device
-        )
+        self.source = Source(device, seed=size.m)
 
     def placed(self, values: Tensor) -> Tensor:
         """Returns the values with the strides of this size."""
@@ -99,88 +95,80 @@ class _Maker:
         wide = torch.nn.functional.pad(values.view(torch.uint8), (_MARGIN, _MARGIN), value=0xFF)
         return wide[..., _MARGIN:-_MARGIN].view(values.dtype)
 
-    def fp8(self, *shape: int) -> Tensor:
-        return self.placed(
-            ((self.codes(0, 256, *shape).float() - 128) / 32).to(torch.float8_e4m3fn)
-        )
-
-    def scalar(self, value: float) -> Tensor:
-        return torch.full((1,), value, dtype=torch.float32, device=self.device)
-
-    def quantized(self, operator: str, rows: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Returns values, linear scale bytes and the matrix that they stand for."""
-        if operator == "mm_mxfp8":
-            values = self.fp8(rows, self.k)
-            decoded = values.double()
-        else:
-            values = self.placed(self.codes(0, 256, rows, self.k // 2))
-            table = torch.tensor(E2M1_MAGNITUDES, dtype=torch.float64, device=self.device)
-            nibbles = torch.stack((values & 15, values >> 4), -1).flatten(1)
-            decoded = torch.cat((table, -table))[nibbles.int()]
-        if operator == "mm_nvfp4":
-            scales = self.codes(0x28, 0x40, rows, self.k // 16)
-            factors = scales.view(torch.float8_e4m3fn).double()
-        else:
-            scales = self.codes(125, 129, rows, self.k // 32)
-            factors = (scales.double() - 127).exp2()
-        return values, scales, (decoded.view(*factors.shape, -1) * factors[..., None]).flatten(1)
-
-    def sample(self, options: str, a: Tensor, b: Tensor, *inputs: GlobalScale | None) -> Sample:
-        """``inputs`` are the call's first five: both operands, both scales and alpha."""
+    def sample(
+        self, options: str, exact: tuple[Tensor, Tensor], a: Tensor, *inputs: Any, **parts: Any
+    ) -> Sample:
+        """``a``, ``inputs`` and ``parts`` are the call's fields after its result."""
         margin = _MARGIN if self.size.strided else 0
         shape = *a.shape[:-2], self.m + 1, self.n + 2 * margin
-        frame = torch.full(shape, torch.nan, dtype=self.size.dtype, device=self.device)
-        call = Call._make([*inputs, None, frame[..., :-1, margin : margin + self.n], options])
-        return Sample(f"{options} with {self.size}", call, a, b, frame)
+        frame = torch.full(shape, torch.nan, dtype=self.size.dtype, device=a.device)
+        bounds = parts.pop("bounds", (0, self.m))
+        out = frame[..., :-1, margin : margin + self.n]
+        call = Call(f"matmul {options}", out, self.placed(a), *inputs, **parts)
+        given = ", ".join(name for name, part in parts.items() if part is not None)
+        return Sample(f"{options} ({given}) with {self.size}", call, *exact, bounds, frame)
 
-    def per_tensor(self) -> Iterator[Sample]:
-        a, b = self.fp8(2, self.m, self.k), self.fp8(2, self.n, self.k)
-        exact = a[0].double() * 0.375, b[0].double()
-        yield self.sample("mm_fp8", *exact, a[0], b[0], None, None, 0.375)
-        prepared, alpha = prepare_low_latency_gemm_weights(b[0]), self.scalar(0.375)
-        yield self.sample("mm_fp8 shuffled", *exact, a[0], prepared, None, None, alpha)
-        exact = a.double() * 0.375, b.double() * 1.25
-        yield self.sample("bmm_fp8", *exact, a, b.mT, alpha, self.scalar(1.25), None)
+    def of_format(self, format: str, *groups: int) -> Iterator[Sample]:
+        """Yields a call with little but the operands, and one with every part of the epilogue."""
+        source, m, n = self.source, self.m, self.n
+        a, b = source.tokens(format, m, self.k), source.weights(format, *groups, n, self.k)
+        b_values = b.values if is_packed(format) else self.placed(b.values)
+        inputs = a.values, b_values, a.scales, b.scales
+        alpha = source.factors(*groups or (1,))
+        exact_b = b.exact * alpha.view(*groups, 1, 1)
+        parts: dict[str, Any] = {"alpha": alpha, "column_scales": b.column_scales}
+        if groups:
+            format += " grouped"
+            parts["bounds"] = bounds = 0, m // 3, m // 3, m
+            parts["offsets"] = torch.tensor(bounds, dtype=torch.int32, device=source.device)
+        yield self.sample(format, (a.exact, exact_b), *inputs, **parts)
 
-    def groupwise(self) -> Iterator[Sample]:
-        a, b = self.fp8(self.m, self.k), self.fp8(self.n, self.k)
-        a_scale = self.codes(16, 64, self.m, self.k // 128).float() / 32
-        b_scale = self.codes(16, 64, -(-self.n // 128), self.k // 128).float() / 32
-        exact = (
-            a.double() * a_scale.repeat_interleave(128, 1),
-            b.double() * b_scale.repeat_interleave(128, 1).repeat_interleave(128, 0)[: self.n],
+        rows, columns = source.factors(m), source.factors(*groups, n)
+        exact_a = a.exact
+        if groups:
+            parts["a_rows"] = picked = source.codes(0, min(m, 256), m).int()
+            exact_a = exact_a[picked]
+        parts["column_scales"] = columns if b.column_scales is None else columns * b.column_scales
+        parts["bias"] = (source.factors(*groups, n) * 16).to(self.size.dtype)
+        exact = exact_a * rows[:, None] * 0.375, exact_b * columns[..., None]
+        yield self.sample(format, exact, *inputs, alpha2=0.375, row_scales=rows, **parts)
+
+    def batched(self, format: str) -> Sample:
+        a = self.source.tokens(format, 2, self.m, self.k)
+        b = self.source.weights(format, 2, self.n, self.k)
+        inputs = a.values, self.placed(b.values), a.scales, b.scales
+        alpha, alpha2 = self.source.factors(1), self.source.factors(1)
+        exact = a.exact * alpha, b.exact * alpha2
+        return self.sample(f"{format} batched", exact, *inputs, alpha=alpha, alpha2=alpha2)
+
+    def other_layouts(self) -> Iterator[Sample]:
+        source, m, n, k = self.source, self.m, self.n, self.k
+        a, b = source.tokens("fp8", m, k), source.weights("fp8", n, k)
+        prepared = prepare_low_latency_gemm_weights(b.values)
+        yield self.sample(
+            "fp8 shuffled", (a.exact * 0.375, b.exact), a.values, prepared, alpha=0.375
         )
-        options = "mm_fp8_groupwise b_scale_per_128_rows"
-        yield self.sample(options, *exact, a, b, a_scale, b_scale, None)
-        a_scale, b_scale = a_scale.T.contiguous(), b_scale.T.contiguous()
-        yield self.sample(f"{options} scales_mn", *exact, a, b, a_scale, b_scale, None)
 
-    def block_scaled(self, operator: str) -> Iterator[Sample]:
-        a, a_scale, exact_a = self.quantized(operator, self.m)
-        b, b_scale, exact_b = self.quantized(operator, self.n)
-        alpha = None if operator == "mm_mxfp8" else self.scalar(0.375)
-        exact = exact_a * (1 if alpha is None else 0.375), exact_b
-        scales = _swizzle(a_scale, 128), _swizzle(b_scale, 128)
-        yield self.sample(operator, *exact, a, b.T, *scales, alpha)
-        b, b_scale = self.placed(shuffle_matrix_a(b, 128)), shuffle_matrix_a(b_scale, 128)
-        scales = _swizzle(a_scale, 8), _swizzle(b_scale, 128)
-        number = None if alpha is None else 0.375
-        yield self.sample(f"{operator} shuffled a_scale_8x4", *exact, a, b.T, *scales, number)
+        a, b = source.tokens("groupwise", m, k), source.weights("groupwise", n, k)
+        scales = [each.T.contiguous() for each in (a.scales, b.scales) if each is not None]
+        yield self.sample("groupwise scales_mn", (a.exact, b.exact), a.values, b.values, *scales)
 
-    def weight_only(self) -> Iterator[Sample]:
-        a = self.placed(self.fp8(self.m, self.k).bfloat16())
-        b, b_scale, exact_b = self.quantized("mm_nvfp4", self.n)
-        b, b_scale, _ = prepare_bf16_fp4_weights(b, _swizzle(b_scale, 128), backend="cute-dsl")
-        exact = a.double() * 0.375, exact_b
-        yield self.sample("mm_bf16_fp4", *exact, a, b, None, b_scale, self.scalar(0.375))
+        for format in ("mxfp8", "nvfp4", "mxfp4"):
+            a, b = source.linear(format, m, k), source.linear(format, n, k)
+            assert a.scales is not None
+            assert b.scales is not None
+            shuffled = self.placed(shuffle_matrix_a(b.values, 128))
+            scales = [swizzle(a.scales, 8), swizzle(shuffle_matrix_a(b.scales, 128))]
+            options = f"{format} shuffled a_scale_8x4"
+            yield self.sample(options, (a.exact, b.exact), a.values, shuffled, *scales)
 
 
 def make(device: torch.device) -> Iterator[Sample]:
-    """Yields new samples on a device, one at a time. PyTorch's own random state is left alone."""
+    """Yields new samples on a device, one at a time."""
     for size in SIZES:
         maker = _Maker(device, size)
-        yield from maker.per_tensor()
-        yield from maker.groupwise()
-        for operator in ("mm_mxfp8", "mm_nvfp4", "mm_mxfp4"):
-            yield from maker.block_scaled(operator)
-        yield from maker.weight_only()
+        for format in FORMATS:
+            yield from maker.of_format(format)
+            yield from maker.of_format(format, 3)
+        yield from map(maker.batched, ("fp8", "mxfp8"))
+        yield from maker.other_layouts()

@@ -24,7 +24,7 @@ Launcher = Callable[..., bool]
 def launch(launcher: Launcher, call: Call) -> bool:
     """Calls a launcher, and reports a workspace that does not fit as PyTorch would."""
     try:
-        return launcher(*call[:-1])
+        return launcher(*call[1:])
     except MemoryError as error:
         raise torch.OutOfMemoryError(f"The GEMM's workspace does not fit. {error}") from None
 
@@ -39,7 +39,7 @@ class Tactic:
 
     def run(self, call: Call) -> None:
         """Launches a call once, with all its memory from PyTorch's allocator."""
-        launch(self.bind(*call.with_flag("pooled_workspace")), call)
+        launch(self.bind(*call.with_flag("pooled_workspace").with_names()), call)
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Catalog:
         defaults: list[Offer] = []
         others: list[Offer] = []
         for ask, tactics in self._modules.values():
-            if not (answer := list(ask(*call))):
+            if not (answer := list(ask(*call.with_names()))):
                 return []
             default, *workspaces = answer
             for index, (tactic, workspace) in enumerate(zip(tactics, workspaces, strict=True)):

@@ -8,23 +8,12 @@ from pathlib import Path
 
 import torch
 
-from flashinfer_gemm.gemm.call import Call
+from flashinfer_gemm.gemm.call import Call, traits_of
 from flashinfer_gemm.gemm.tactics import Catalog
 from flashinfer_gemm.gemm.timing import time_tactics
 from flashinfer_gemm.gemm.tuning_cache import Buckets, Results, Target, merge
 
 _log = logging.getLogger("flashinfer_gemm")
-
-# The names that `skip_ops` takes: the function's, and that in FlashInfer's tuner if it has one.
-_NAMES = {
-    "mm_fp8": ("mm_fp8", "fp8_gemm"),
-    "bmm_fp8": ("bmm_fp8", "fp8_gemm"),
-    "mm_fp8_groupwise": ("gemm_fp8_nt_groupwise",),
-    "mm_mxfp8": ("mm_mxfp8", "mxfp8_gemm"),
-    "mm_nvfp4": ("mm_fp4", "fp4_gemm"),
-    "mm_mxfp4": ("mm_fp4", "fp4_gemm"),
-    "mm_bf16_fp4": ("mm_bf16_fp4", "bf16_fp4_gemm"),
-}
 
 # What this process has measured, or read from a cache.
 results: Results = {}
@@ -64,10 +53,11 @@ def _warn_of_stale_caches(target: Target) -> None:
             )
 
 
-def _names(call: Call) -> tuple[str, ...]:
+def _names(call: Call) -> tuple[str | None, ...]:
+    """Returns the names under which `skip_ops` knows a call."""
     if call.operator == "mm_fp8" and call.has("shuffled"):
         return "mm_fp8", "trtllm_low_latency_gemm"
-    return _NAMES[call.operator]
+    return call.operator, traits_of(call.options).tuner_name
 
 
 def _problem(call: Call) -> str:

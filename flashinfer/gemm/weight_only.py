@@ -40,6 +40,7 @@ def mm_bf16_fp4(
             raise ValueError(f"b must come from prepare_bf16_fp4_weights for backend={backend!r}")
         b, b_descale, alpha = prepare_bf16_fp4_weights(b, b_descale, alpha, backend=backend)
     dtype = out_dtype or (torch.bfloat16 if out is None else getattr(out, "dtype", torch.bfloat16))
+    options = "mm_bf16_fp4 bf16_nvfp4"
     return multiply(
-        a, b, None, b_descale, alpha, bias, out, dtype, "mm_bf16_fp4", batch_invariant, enable_pdl
+        options, dtype, batch_invariant, enable_pdl, out, a, b, None, b_descale, alpha, bias
     )

@@ -4,14 +4,11 @@ import torch
 from torch import Tensor
 
 from flashinfer_gemm.gemm.arguments import check_on_gpu, shape_of, unknown_backend
-from flashinfer_gemm.gemm.call import PACKED_TILE_COLUMNS, PACKED_TILE_ROWS, GlobalScale
-from flashinfer_gemm.gemm.modules import PORTABLE
+from flashinfer_gemm.gemm.call import PACKED_TILE_ROWS, GlobalScale
+from flashinfer_gemm.gemm.packing import to_tiles
 from flashinfer_gemm.quantization.arguments import check_tensor
-from flashinfer_gemm.runtime import ModuleFunction, custom_op
 
 BF16_FP4_BACKENDS = ("cudnn", "cute-dsl", "cute-dsl-native", "blackwell-native", "blackwell-tiled")
-
-_PACK = ModuleFunction(PORTABLE, "pack_nvfp4_weights")
 
 
 def prepare_low_latency_gemm_weights(
@@ -45,11 +42,6 @@ def check_bf16_fp4_options(backend: str, block_size: int) -> None:
         raise ValueError(f"block_size must be 16, not {block_size!r}")
 
 
-@custom_op("pack_nvfp4_weights", mutates=("values", "scales"))
-def _pack(b: Tensor, b_descale: Tensor, values: Tensor, scales: Tensor) -> None:
-    _PACK[b.get_device()](b, b_descale, values, scales)
-
-
 def prepare_bf16_fp4_weights(
     b: Tensor,
     b_descale: Tensor,
@@ -70,12 +62,6 @@ def prepare_bf16_fp4_weights(
         raise ValueError("b must be [N, K/2] with contiguous rows, not the .T that mm_fp4 takes")
     check_on_gpu("b", b)
     check_tensor("b_descale", b_descale)
-    tiles = n // PACKED_TILE_ROWS, (2 * half_k + PACKED_TILE_COLUMNS - 1) // PACKED_TILE_COLUMNS
-    per_tile = PACKED_TILE_ROWS * PACKED_TILE_COLUMNS
-    values = b.new_empty((*tiles, per_tile // 2), dtype=torch.uint8)
-    scales = b.new_empty((*tiles, per_tile // 16), dtype=torch.uint8)
-    _pack(b.contiguous(), b_descale, values, scales)
-    # The tiles hold K rounded up. One more dimension for each block of the last tile records the
-    # rest, in a way that survives saving, copying and slicing along N.
-    last_blocks = (half_k // 8 - 1) % (PACKED_TILE_COLUMNS // 16) + 1
-    return values, scales.view(*scales.shape, *[1] * last_blocks), alpha
+    if n % PACKED_TILE_ROWS or half_k % 8:
+        raise ValueError(f"b must have N and K that are multiples of 16, not {n} and {2 * half_k}")
+    return *to_tiles("bf16_nvfp4", b, b_descale, swizzled=True), alpha

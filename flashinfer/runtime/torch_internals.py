@@ -45,7 +45,10 @@ increment_version: Callable[[Iterable[torch.Tensor]], None] = _private(
 )
 
 
-def allocator(shape: Sequence[int], dtype: torch.dtype) -> Allocator:
+def allocator(
+    shape: Sequence[int], dtype: torch.dtype, strides: Sequence[int] | None = None
+) -> Allocator:
     """Returns what acts as ``torch.empty`` on the current GPU, at half its cost."""
-    strides = tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
-    return functools.partial(_empty_strided_cuda, tuple(shape), strides, dtype)
+    if strides is None:
+        strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+    return functools.partial(_empty_strided_cuda, tuple(shape), tuple(strides), dtype)

@@ -10,6 +10,9 @@ import torch
 
 import flashinfer_gemm
 from flashinfer_gemm.gemm import force_tactic, gemm_fp8_nt_groupwise, record_tactics
+from flashinfer_gemm.gemm.formats import FORMATS
+from flashinfer_gemm.gemm.general import matmul
+from flashinfer_gemm.gemm.packing import pack
 from tests import reference
 from tests.reference import LAYOUT_8X4, LAYOUT_128X4
 
@@ -56,6 +59,8 @@ class Case:
 
     def results_of_every_tactic(self, dtype=torch.bfloat16, **changes):
         changes[self.name_of("out_dtype")] = dtype
+        if "bias" in self.arguments:
+            changes.setdefault("bias", self.arguments["bias"].to(dtype))
         for tactic in self.tactics(**changes):
             with force_tactic(tactic):
                 out = self(out=self.poisoned(dtype), **changes)
@@ -113,14 +118,8 @@ def bmm_fp8(rng, m, n, k, types=(E4M3, E4M3), batch=3):
 
 
 def groupwise(rng, m, n, k, mode, granularity=(1, 128, 128), types=(E4M3, E4M3)):
-    def operand(rows, group, dtype):
-        values = fp8(rng, (rows, k), dtype)
-        scales = gpu(rng.uniform(0.25, 2, (-(-rows // group), -(-k // 128))).astype(np.float32))
-        spread = scales.double().repeat_interleave(group, 0)[:rows].repeat_interleave(128, 1)
-        return values, scales, values.double() * spread[:, :k]
-
-    a, a_scale, exact_a = operand(m, granularity[0], types[0])
-    b, b_scale, exact_b = operand(n, granularity[1], types[1])
+    a, a_scale, exact_a = operand(rng, "groupwise", m, k, granularity[0], types[0])
+    b, b_scale, exact_b = operand(rng, "groupwise", n, k, granularity[1], types[1])
     arguments = {"a": a, "b": b, "scale_granularity_mnk": granularity}
     if mode == "trtllm":
         arguments |= {"backend": "trtllm", "a_scale": a_scale.T.contiguous().T, "b_scale": b_scale}
@@ -167,6 +166,84 @@ def mm_bf16_fp4(rng, m, n, k, backend="cute-dsl", padding=0xFF):
     return Case(flashinfer_gemm.mm_bf16_fp4, arguments, 0.375 * a.double() @ exact_w.T)
 
 
+def operand(rng, kind, rows, k, rows_per_scale=1, dtype=E4M3):
+    """Values, their linear scales or None, and the float64 matrix that they stand for."""
+    if kind in ("mxfp8", "mxfp4", "nvfp4"):
+        values, scales, exact = block_scaled(rng, kind, rows, k)
+        return gpu(values).view(E4M3) if kind == "mxfp8" else gpu(values), gpu(scales), exact
+    values = fp8(rng, (rows, k), {"bf16": torch.bfloat16, "fp16": torch.float16}.get(kind, dtype))
+    if kind != "groupwise":
+        return values, None, values.double()
+    scales = factors(rng, -(-rows // rows_per_scale), -(-k // 128))
+    spread = scales.double().repeat_interleave(rows_per_scale, 0)[:rows].repeat_interleave(128, 1)
+    return values, scales, values.double() * spread[:, :k]
+
+
+def factors(rng, *shape):
+    return gpu(rng.uniform(0.25, 2, shape).astype(np.float32))
+
+
+def swizzled(scales):
+    if scales is None or scales.is_floating_point():
+        return scales
+    return gpu(reference.lay_out(reference.as_bytes(scales), LAYOUT_128X4, 0xFF))
+
+
+def stacked(tensors):
+    if tensors[0] is None:
+        return None
+    return torch.stack([each.view(torch.uint8) for each in tensors]).view(tensors[0].dtype)
+
+
+def random_offsets(rng, m, groups):
+    """Uneven groups that cover all rows. About a third of them are empty."""
+    shares = rng.exponential(size=groups) * (rng.random(groups) > 0.3) + 1e-9
+    return [0, *np.cumsum(rng.multinomial(m, shares / shares.sum())).tolist()]
+
+
+def grouped_product(a, weights, offsets):
+    pieces = zip(a.split(np.diff(offsets).tolist()), weights, strict=True)
+    return torch.cat([rows @ w.T for rows, w in pieces])
+
+
+def general(rng, m, n, k, format, scales=False, groups=0, gather=False, offsets=None):
+    """A call of `matmul`. `scales` adds every part of the epilogue; `offsets` go from 0 to M."""
+    tokens, kind = format.split("_")[0], format.split("_")[-1]
+    if offsets is None:
+        offsets = random_offsets(rng, m, groups) if groups else [0, m]
+    else:
+        groups = len(offsets) - 1
+    a, a_scale, exact_a = operand(rng, tokens, m // 2 + 1 if gather else m, k)
+    b, b_scale, exact_b = zip(*(operand(rng, kind, n, k, 128) for _ in offsets[1:]), strict=True)
+    arguments = {"format": format, "a": a, "a_scale": swizzled(a_scale)}
+    if kind.endswith("fp4") and tokens in ("bf16", "fp16", "fp8"):
+        weights = pack(format, stacked(b), stacked(b_scale))._asdict()
+        arguments["n"] = n
+    else:
+        weights = {"b": stacked(b), "b_scale": stacked([swizzled(each) for each in b_scale])}
+    if gather:
+        arguments["a_rows"] = gpu(rng.integers(0, len(a), m, np.int32))
+        exact_a = exact_a[arguments["a_rows"]]
+
+    expected = grouped_product(exact_a, exact_b, offsets)
+    if scales:
+        count = len(offsets) - 1
+        owner = gpu(np.repeat(np.arange(count), np.diff(offsets)))
+        rows, columns, alpha = factors(rng, m), factors(rng, count, n), factors(rng, count)
+        # These are exact in both types of result.
+        bias = gpu(rng.integers(-32, 32, (count, n)) / 4).bfloat16()
+        expected *= 0.375 * rows[:, None] * (columns.double() * alpha[:, None])[owner]
+        expected += bias[owner]
+        if weights.get("column_scales") is not None:
+            columns = columns * weights["column_scales"]
+        weights |= {"column_scales": columns, "alpha": alpha, "bias": bias}
+        arguments |= {"row_scales": rows, "alpha2": 0.375, "out_dtype": torch.bfloat16}
+    if groups:
+        arguments["offsets"] = gpu(np.array(offsets, np.int32))
+    arguments |= {x: w if groups else w[0] for x, w in weights.items() if w is not None}
+    return Case(matmul, arguments, expected)
+
+
 def released_bf16_fp4():
     """Weights that version 0.1.0 prepared and saved, with the result that it gave for them."""
     stored = Path(__file__).parents[1] / "released/0.1.0/prepared_bf16_fp4.safetensors"
@@ -210,6 +287,20 @@ VARIANTS = {
     "bf16_fp4": _variant(mm_bf16_fp4, 16, 16),
     "bf16_fp4_unprepared": _variant(mm_bf16_fp4, 16, 16, backend="cute-dsl-native"),
 }
+
+# `matmul` in every format, as in "matmul_bf16_fp8+scales". Each suffix has all of those before it.
+SUFFIXES = {
+    "": {},
+    "+scales": {"scales": True},
+    "+groups": {"scales": True, "groups": 5},
+    "+gather": {"scales": True, "groups": 5, "gather": True},
+}
+GENERAL_VARIANTS = {
+    f"matmul_{name}{suffix}": _variant(general, 1, 32 if "mx" in name else 16, format=name, **parts)
+    for name in FORMATS
+    for suffix, parts in SUFFIXES.items()
+}
+VARIANTS |= GENERAL_VARIANTS
 
 # One variant for each operator and format.
 MAIN_VARIANTS = ["fp8_prepared", "bmm", "groupwise", "mxfp8", "nvfp4", "mxfp4", "bf16_fp4"]

@@ -45,7 +45,7 @@ def add_untried_module(fault):
     def copy(tactic):
         def bind(*first):
             launcher = tactic.bind(*first)
-            return lambda *call: launcher(*call) and (fault(call[-1]), True)[1]
+            return lambda *call: launcher(*call) and (fault(call[0]), True)[1]
 
         return dataclasses.replace(tactic, name=f"untried_{tactic.name}", module="x", bind=bind)
 

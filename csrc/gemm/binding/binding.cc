@@ -14,9 +14,9 @@ using tvm::ffi::AnyView;
 using tvm::ffi::Array;
 using tvm::ffi::Function;
 
-Options options_in(const AnyView* arguments, int32_t count) {
-  TVM_FFI_ICHECK_EQ(count, kCallSlots + 1);
-  return parse_options(arguments[kCallSlots].cast<std::string>());
+CallKind kind_of(const AnyView* call, int32_t count) {
+  TVM_FFI_ICHECK_EQ(count, kCallSlots + 2);
+  return CallKind(call);
 }
 
 Device device_of(const CallKind& kind) {
@@ -31,12 +31,12 @@ Array<tvm::ffi::String> names_of_tactics() {
   return names;
 }
 
-// offer(call..., options) gives the default tactic's index or kNoTactic, then for each tactic the
+// offer(call..., names) gives the default tactic's index or kNoTactic, then for each tactic the
 // bytes of workspace that it needs or -1 if it does not support the call. An empty result needs no
 // kernel, and gives an empty list.
 void make_offer(const AnyView* arguments, int32_t count, Any* result) {
-  const CallKind kind(arguments, options_in(arguments, count));
-  const Problem problem = kind.problem_of(arguments);
+  const CallKind kind = kind_of(arguments, count);
+  const Problem problem = kind.problem_of(arguments + 1);
   Array<int64_t> offer;
   if (problem.batch > 0 && problem.m > 0 && problem.n > 0) {
     const Device device = device_of(kind);
@@ -50,13 +50,13 @@ void make_offer(const AnyView* arguments, int32_t count, Any* result) {
   *result = offer;
 }
 
-// bind(index, call..., options) gives a function of a call. It launches that tactic and returns
+// bind(index, call..., names) gives a function of slots. It launches that tactic and returns
 // true if the call is of the same kind as this one. Otherwise it does nothing and returns false.
 void bind_tactic(const AnyView* arguments, int32_t count, Any* result) {
   const Tactic* tactic = &module_tactics().at(arguments[0].cast<size_t>());
-  const Options options = options_in(arguments + 1, count - 1);
-  const CallKind kind(arguments + 1, options);
-  const Problem first = kind.problem_of(arguments + 1);
+  const CallKind kind = kind_of(arguments + 1, count - 1);
+  const Options options = kind.options();
+  const Problem first = kind.problem_of(arguments + 2);
   const Device device = device_of(kind);
   FLASHINFER_REQUIRE(tactic->supports(first, device))
       << "tactic " << tactic->name << " does not support this call";

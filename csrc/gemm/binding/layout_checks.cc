@@ -22,10 +22,35 @@ void check_scale_type(const Argument& scales, const OperandTraits& traits) {
   } else if (traits.bits == 4) {
     scales.dtype({kUInt8, kFloat8E8m0, kFloat8E4m3});  // FlashInfer's callers view them as e4m3.
   } else {
-    // Two dimensions would be linear scales, whose length can equal that of swizzled ones.
-    FLASHINFER_REQUIRE(scales.dtype({kUInt8, kFloat8E8m0}).tensor.ndim() == 1)
-        << scales.name << " must be one-dimensional and swizzled, as mxfp8_quantize returns it";
+    scales.dtype({kUInt8, kFloat8E8m0});
   }
+}
+
+TensorView view_of(const TensorView& tensor, int rank, const int64_t* shape,
+                   const int64_t* strides) {
+  DLTensor view{tensor.data_ptr(),
+                tensor.device(),
+                rank,
+                tensor.dtype(),
+                const_cast<int64_t*>(shape),
+                const_cast<int64_t*>(strides),
+                tensor.byte_offset()};
+  return &view;
+}
+
+TensorView merge_rows(const Argument& whole, int64_t* shape, int64_t* strides) {
+  const TensorView& tensor = whole.tensor;
+  FLASHINFER_REQUIRE(tensor.ndim() > 0) << whole.name << " must have a dimension";
+  shape[0] = 1;
+  shape[1] = strides[0] = tensor.size(-1);
+  strides[1] = tensor.stride(-1);
+  for (int dim = tensor.ndim() - 2; dim >= 0; --dim) {
+    if (shape[0] == 1) strides[0] = tensor.stride(dim);
+    FLASHINFER_REQUIRE(stride_or(tensor, dim, shape[0] * strides[0]) == shape[0] * strides[0])
+        << whole.name << " must have rows that are evenly spaced; make it contiguous";
+    shape[0] *= tensor.size(dim);
+  }
+  return view_of(tensor, 2, shape, strides);
 }
 
 }  // namespace
@@ -37,24 +62,36 @@ std::string shape_text(const TensorView& tensor) {
   return text + "]";
 }
 
-Fp8Type read_value_type(const Argument& values, const OperandTraits& traits) {
+Rows::Rows(const Argument& whole, bool batched)
+    : name(whole.name), tensor(batched ? whole.tensor : merge_rows(whole, shape_, strides_)) {}
+
+Argument first_of(const Argument& stack, int64_t count, int64_t* stride) {
+  const TensorView& tensor = stack.tensor;
+  FLASHINFER_REQUIRE(tensor.ndim() >= 3 && tensor.size(0) == count)
+      << stack.name << " must be a stack of " << count << " matrices; its shape is "
+      << shape_text(tensor);
+  *stride = stride_or(tensor, 0, 0) * stack.element_bytes();
+  return {stack.name, view_of(tensor, tensor.ndim() - 1, tensor.shape().data() + 1,
+                              tensor.strides().data() + 1)};
+}
+
+Fp8Type read_value_type(const Argument& values, const OperandTraits& traits, bool e5m2) {
   if (traits.bits == 4) {
     values.dtype({kUInt8, kFloat4E2m1x2});
   } else if (traits.bits == 16) {
-    values.dtype({kBFloat16});
-  } else if (traits.has_swizzled_scales()) {
-    values.dtype({kFloat8E4m3});
+    values.dtype({traits.mma == MmaType::kFp16 ? kFloat16 : kBFloat16});
   } else {
-    values.dtype({kFloat8E4m3, kFloat8E5m2});
+    e5m2 ? values.dtype({kFloat8E4m3, kFloat8E5m2}) : values.dtype({kFloat8E4m3});
   }
   return values.tensor.dtype() == kFloat8E5m2 ? Fp8Type::kE5m2 : Fp8Type::kE4m3;
 }
 
-void read_values(const Argument& values, int row_dim, int k_dim, Operand* operand) {
+void read_values(const Argument& values, bool transposed, Operand* operand) {
   const TensorView& tensor = values.tensor;
+  const int k_dim = tensor.ndim() - 1 - transposed, row_dim = tensor.ndim() - 2 + transposed;
   FLASHINFER_REQUIRE(stride_or(tensor, k_dim, 1) == 1)
       << values.name << " must be contiguous along K, its dimension " << k_dim
-      << (k_dim < row_dim ? "; pass the transpose of a row-major [N, K] weight" : "");
+      << (transposed ? "; pass the transpose of a row-major [N, K] weight" : "");
 
   const int64_t bytes = values.element_bytes(), row_bytes = tensor.size(k_dim) * bytes;
   // An odd number of NVFP4 blocks makes rows that end halfway through 16 bytes.
@@ -96,6 +133,34 @@ void check_block_scales(const Argument& scales, const OperandTraits& traits, SfL
                            << " layout, which are those of " << rows << " rows with K = " << k
                            << "; its shape is " << shape_text(tensor);
   scales.aligned(kOperandAlignment);
+}
+
+int64_t check_stacked_scales(const Argument& scales, const OperandTraits& traits, int64_t count,
+                             int64_t rows, int64_t k) {
+  check_scale_type(scales, traits);
+  const TensorView& tensor = scales.contiguous().aligned(kOperandAlignment).tensor;
+  const int64_t height = padded_scale_rows(SfLayout::k128x4, rows);
+  const int64_t width = padded_scale_cols(SfLayout::k128x4, k / traits.block);
+  const bool is_stack = tensor.ndim() > 1 && tensor.size(0) == count;
+  FLASHINFER_REQUIRE(tensor.numel() == count * height * width &&
+                     (is_stack || tensor.ndim() <= 1 || tensor.size(-1) == width))
+      << scales.name << " must hold " << count << " x " << height << " x " << width
+      << " scales, since each matrix of " << rows << " rows with K = " << k
+      << " has a 128x4 layout of its own; its shape is " << shape_text(tensor);
+  return height * width;
+}
+
+void check_scales_per_group(const Argument& scales, const OperandTraits& traits, int64_t groups,
+                            int64_t rows, int64_t k) {
+  check_scale_type(scales, traits);
+  const TensorView& tensor = scales.contiguous().aligned(kOperandAlignment).tensor;
+  const int64_t height = (rows + 127 * groups) / 128 * 128;
+  const int64_t width = padded_scale_cols(SfLayout::k128x4, k / traits.block);
+  FLASHINFER_REQUIRE(height <= INT32_MAX && tensor.numel() >= height * width &&
+                     (tensor.ndim() <= 1 || tensor.size(-1) == width))
+      << scales.name << " must hold at least " << height << " x " << width
+      << " scales in the 128x4 layout, for " << rows << " rows in " << groups
+      << " groups with K = " << k << "; its shape is " << shape_text(tensor);
 }
 
 GroupScales::GroupScales(const Argument& scales, int64_t operand_rows, int64_t groups,
@@ -142,29 +207,29 @@ void read_trtllm_group_scales(const GroupScales& a, const GroupScales& b, bool m
          "scale_major_mode='MN'";
 }
 
-void require_packed_k(const Argument& scales, int64_t k) {
+void require_packed_k(const Argument& scales, const OperandTraits& traits, int64_t k) {
   const int last_blocks = scales.tensor.ndim() - 3;
   if (last_blocks <= 0) return;
-  const int64_t packed_k = (scales.tensor.size(1) - 1) * kPackedTileColumns +
-                           last_blocks * traits_of(Encoding::kPackedNvfp4).block;
+  const int64_t packed_k =
+      (scales.tensor.size(1) - 1) * kPackedTileColumns + last_blocks * traits.block;
   FLASHINFER_REQUIRE(k == packed_k) << "a has K = " << k << ", but b and " << scales.name
                                     << " were prepared with K = " << packed_k;
 }
 
 void check_packed_tiles(const Argument& tiles, int64_t n, int64_t k, int tile_bytes) {
   const TensorView& tensor = tiles.dtype({kUInt8}).tensor;
-  const int64_t height = n / kPackedTileRows, width = ceil_div(k, kPackedTileColumns);
+  const int64_t height = ceil_div(n, kPackedTileRows), width = ceil_div(k, kPackedTileColumns);
   FLASHINFER_REQUIRE(tensor.ndim() >= 3 && tensor.size(0) == height && tensor.size(1) == width &&
                      tensor.size(2) == tile_bytes && tensor.numel() == height * width * tile_bytes)
-      << tiles.name << " must come from prepare_bf16_fp4_weights for a weight of size [" << n
-      << ", " << k << "]; its shape is " << shape_text(tensor);
+      << tiles.name << " must be prepared from a weight of size [" << n << ", " << k
+      << "]; its shape is " << shape_text(tensor);
   tiles.contiguous().aligned(kOperandAlignment);
 }
 
 void read_output(const Argument& out, Problem* problem) {
   const TensorView& tensor = out.tensor;
   const int rank = tensor.ndim();
-  const int64_t batch = problem->batch, m = problem->m, n = problem->n;
+  const int64_t batch = rank == 3 ? problem->batch : 1, m = problem->m, n = problem->n;
   const int64_t row_stride = stride_or(tensor, rank - 2, n);
   const int64_t batch_stride = rank == 3 ? stride_or(tensor, 0, 0) : 0;
   FLASHINFER_REQUIRE(stride_or(tensor, rank - 1, 1) == 1)

@@ -16,30 +16,33 @@ using tvm::ffi::PackedArgs;
 
 class OnGpu {
  public:
+  // Takes the options, the slots and the names.
   explicit OnGpu(const AnyView* given) {
-    for (int slot = 0; slot < kCallSlots; ++slot) {
-      slots[slot] = given[slot];
-      if (const auto tensor = given[slot].try_cast<DLTensor*>(); tensor && *tensor) {
-        tensors_[slot] = **tensor;
-        tensors_[slot].device = {kDLCUDA, 0};
-        slots[slot] = &tensors_[slot];
+    for (int index = 0; index < kCallSlots + 2; ++index) {
+      call[index] = given[index];
+      if (const auto tensor = given[index].try_cast<DLTensor*>(); tensor && *tensor) {
+        tensors_[index] = **tensor;
+        tensors_[index].device = {kDLCUDA, 0};
+        call[index] = &tensors_[index];
       }
     }
   }
 
-  AnyView slots[kCallSlots];
+  AnyView call[kCallSlots + 2];
+  const AnyView* const slots = call + 1;
 
  private:
-  DLTensor tensors_[kCallSlots];
+  DLTensor tensors_[kCallSlots + 2];
 };
 
-// parse(call..., options) gives some fields of the Problem.
+// parse(call..., names) gives some fields of the Problem.
 Function parse() {
   return Function::FromPacked([](PackedArgs call, Any* result) {
     const OnGpu moved(call.data());
-    const CallKind kind(moved.slots, parse_options(call[kCallSlots].cast<std::string>()));
+    const CallKind kind(moved.call);
     const Problem p = kind.problem_of(moved.slots);
     *result = tvm::ffi::Map<tvm::ffi::String, Any>{
+        {"batch", p.batch},
         {"m", p.m},
         {"n", p.n},
         {"k", p.k},
@@ -47,6 +50,13 @@ Function parse() {
         {"a_scale_k_stride", p.a.scale_k_stride},
         {"b_scale_row_stride", p.b.scale_row_stride},
         {"b_scale_k_stride", p.b.scale_k_stride},
+        {"a_row_stride", p.a.row_stride},
+        {"b_batch_stride", p.b.batch_stride},
+        {"b_scale_batch_stride", p.b.scale_batch_stride},
+        {"b_scale_rows_log2", p.b.scale_rows_log2},
+        {"tensor_scale_stride", p.epilogue.tensor_scale_strides[0]},
+        {"column_scale_stride", p.epilogue.column_scale_stride},
+        {"bias_stride", p.epilogue.bias_stride},
         {"factor", p.epilogue.factor},
         {"row_scales", p.epilogue.row_scales != nullptr},
         {"bias", p.epilogue.bias != nullptr},
@@ -55,18 +65,18 @@ Function parse() {
   });
 }
 
-// addresses(call..., options, later call...) gives the later call's pointers, if it is of that
+// addresses(call..., names, later call...) gives the later call's pointers, if it is of that
 // kind.
 Function addresses() {
   return Function::FromPacked([](PackedArgs calls, Any* result) {
-    const OnGpu first(calls.data()), later(calls.data() + kCallSlots + 1);
-    const CallKind kind(first.slots, parse_options(calls[kCallSlots].cast<std::string>()));
+    const OnGpu first(calls.data()), later(calls.data() + kCallSlots + 2);
+    const CallKind kind(first.call);
     if (!kind.includes(later.slots)) return;
     const Problem p = kind.problem_of(later.slots);
     tvm::ffi::Array<int64_t> pointers;
     for (const void* pointer :
-         std::initializer_list<const void*>{p.a.data, p.b.data, p.a.scales, p.b.scales,
-                                            p.epilogue.tensor_scales[0], p.epilogue.bias, p.out}) {
+         std::initializer_list<const void*>{p.out, p.a.data, p.b.data, p.a.scales, p.b.scales,
+                                            p.epilogue.tensor_scales[0], p.epilogue.bias}) {
       pointers.push_back(reinterpret_cast<int64_t>(pointer));
     }
     *result = pointers;

@@ -3,7 +3,7 @@
 import pytest
 import tvm_ffi
 
-from flashinfer_gemm.gemm import arguments, dispatch, weights
+from flashinfer_gemm.gemm import arguments, dispatch, packing
 from tests import tools
 from tests.gpu import gemm_cases
 
@@ -17,8 +17,11 @@ def checks():
 def problems(checks, monkeypatch):
     """Gains the fields of each problem that would have been launched."""
     parse, launched = checks.get_parse(), []
-    monkeypatch.setattr(dispatch, "_launch", lambda call: launched.append(dict(parse(*call))))
+    monkeypatch.setattr(
+        dispatch, "_launch", lambda call: launched.append(dict(parse(*call.with_names())))
+    )
     monkeypatch.setattr(arguments, "is_traced", lambda: True)  # Then a CPU tensor passes.
-    monkeypatch.setattr(weights, "_pack", lambda *tensors: None)
+    monkeypatch.setattr(packing, "_pack", lambda *tensors: None)
+    monkeypatch.setattr(packing, "_holds", lambda format, drops: True)
     monkeypatch.setattr(gemm_cases, "DEVICE", "cpu")
     return launched

@@ -1,6 +1,5 @@
 """What FlashInfer's callers and real checkpoints pass reaches a kernel as the problem they mean."""
 
-import functools
 import itertools
 
 import numpy as np
@@ -10,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flashinfer_gemm.gemm import gemm_fp8_nt_groupwise
+from flashinfer_gemm.gemm.call import Call
 from tests.gpu.gemm_cases import E4M3, MAIN_VARIANTS, VARIANTS, make
 
 
@@ -117,24 +117,20 @@ def test_a_later_call_of_the_same_kind_brings_its_own_addresses(checks):
     def call():
         a, b, a_scale, b_scale = (torch.zeros(n, 64, dtype=torch.uint8) for n in (4, 8, 8, 8))
         bias, out = (torch.zeros(size, dtype=torch.bfloat16) for size in ((8,), (4, 8)))
-        return [
-            a[:, :32],
-            b[:, :32].T,
-            a_scale.flatten(),
-            b_scale.flatten(),
-            torch.ones(1),
-            bias,
-            out,
-        ]
+        inputs = a[:, :32], b[:, :32], a_scale.flatten(), b_scale.flatten(), torch.ones(1), bias
+        return Call("matmul nvfp4", out, *inputs)
 
-    addresses = functools.partial(checks.get_addresses(), *call(), "mm_nvfp4")
-    later = call()
-    assert list(addresses(*later)) == [each.data_ptr() for each in later]
+    first, later = call(), call()
+
+    def addresses(**changes):
+        return checks.get_addresses()(*first.with_names(), *later._replace(**changes).with_names())
+
+    assert list(addresses()) == [each.data_ptr() for each in later[1:8]]
     with pytest.raises(ValueError, match="out must not overlap bias"):
-        addresses(*later[:5], later[6][2], later[6])
+        addresses(bias=later.out[2])
 
-    a = later[0]
+    a = later.a
     misaligned = a.as_strided(a.shape, a.stride(), 8)
     for other in (misaligned, a[:3], a.contiguous(), a.view(E4M3), a[..., None], None, 1.0):
-        assert addresses(other, *later[1:]) is None
-    assert addresses(*later[:4], 1.0, *later[5:]) is None
+        assert addresses(a=other) is None
+    assert addresses(alpha=1.0) is None

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.gpu.gemm_cases import MAIN_VARIANTS, VARIANTS, make, released_bf16_fp4
+from tests.gpu.gemm_cases import MAIN_VARIANTS, make, released_bf16_fp4
 
 GLOBAL_SCALES = ("alpha", "A_scale", "B_scale")
 
@@ -141,7 +141,7 @@ def test_a_transposed_copy_of_square_scales():
     refuses(case, "a_descale", case.arguments["a_descale"].T.contiguous().T, "square")
 
 
-@pytest.mark.parametrize("variant", [name for name in VARIANTS if "bf16" in name])
+@pytest.mark.parametrize("variant", ["bf16_fp4", "bf16_fp4_unprepared", "matmul_bf16_nvfp4+groups"])
 @pytest.mark.parametrize("k", [976, 992, 1008, 1024])
 def test_packed_weights_know_their_k(variant, k):
     case = make(variant, 2, 32, k)

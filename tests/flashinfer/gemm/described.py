@@ -63,7 +63,7 @@ class Module:
         return self.names
 
     def offer(self, *call):
-        m = Call(*call).m
+        m = Call(*call[:-1]).m
         return [0, 0, 4096 if m <= 16 else -1] if m else []
 
     def bind(self, index, *first):

@@ -44,13 +44,14 @@ def host(monkeypatch, tmp_path):
 
         def run(tactic, call):
             (sample,) = current
-            call.out.copy_(sample.a @ sample.b.mT)
+            for actual, expected in sample.pieces():
+                actual.copy_(expected)
             if tactic.module != modules.PORTABLE:
                 fault(sample)
 
         monkeypatch.setattr(modules, "RUN_ON_HARDWARE", {modules.PORTABLE})
         monkeypatch.setattr(samples, "SIZES", SIZES)
-        monkeypatch.setattr(samples, "prepare_bf16_fp4_weights", lambda *b, backend: (*b, None))
+        monkeypatch.setattr(samples, "FORMATS", ["groupwise", "mxfp8_mxfp4"])
         monkeypatch.setattr(samples, "make", watched)
         monkeypatch.setattr(tactics.Tactic, "run", run)
         return launches

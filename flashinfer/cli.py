@@ -18,7 +18,7 @@ from flashinfer_gemm.quantization import self_test as quantization_self_test
 from flashinfer_gemm.runtime import default_loader, driver, gpu_of
 from flashinfer_gemm.version import __version__
 
-_RUN_ON_HARDWARE = {"fp4_quantization", "mxfp8_quantization", *RUN_ON_HARDWARE}
+_RUN_ON_HARDWARE = {"fp4_quantization", "fp8_quantization", "mxfp8_quantization", *RUN_ON_HARDWARE}
 
 
 def _devices() -> Iterator[tuple[str, int]]:

@@ -2,6 +2,7 @@
 //
 //   E2M1   4 bits: a sign, then 0, 0.5, 1, 1.5, 2, 3, 4, 6. The even index takes the low nibble.
 //   E4M3   8 bits: up to 448, no infinity, 0x7F is NaN.
+//   E5M2   8 bits: up to 57344, and the upper byte of an fp16.
 //   UE8M0  8 bits: 2^(byte - 127), 0xFF is NaN.
 #pragma once
 
@@ -15,27 +16,36 @@ namespace flashinfer {
 
 inline constexpr float kE2m1Max = 6.0f;
 inline constexpr float kE4m3Max = 448.0f;
+inline constexpr float kE5m2Max = 57344.0f;
 
 __device__ __forceinline__ float e4m3_to_float(uint8_t code) {
   return __half2float(__nv_cvt_fp8_to_halfraw(code, __NV_E4M3));
 }
 
-// Rounds to nearest even and saturates at +-448. `low` takes the low byte.
-__device__ __forceinline__ uint16_t floats_to_e4m3x2(float low, float high) {
+// Rounds to nearest even and saturates. `low` takes the low byte.
+template <__nv_fp8_interpretation_t kType>
+__device__ __forceinline__ uint16_t floats_to_fp8x2(float low, float high) {
 #if __CUDA_ARCH__ >= 890
-  return __nv_cvt_float2_to_fp8x2(make_float2(low, high), __NV_SATFINITE, __NV_E4M3);
+  return __nv_cvt_float2_to_fp8x2(make_float2(low, high), __NV_SATFINITE, kType);
 #else
-  // The toolkit's fallback goes through double. Adding a power of two whose last place is E4M3's
-  // spacing at this magnitude does the rounding in one float addition.
+  // The toolkit's fallback goes through double. Adding a power of two whose last place is the
+  // format's spacing at this magnitude does the rounding in one float addition.
   const auto encode = [](float value) -> uint32_t {
-    const float magnitude = fminf(fabsf(value), kE4m3Max);
-    const uint32_t exponent = max(__float_as_uint(magnitude) >> 23, 127u - 6);
-    const uint32_t steps = __float_as_uint(magnitude + __uint_as_float((exponent + 20) << 23)) & 31;
+    constexpr bool kE4m3 = kType == __NV_E4M3;
+    constexpr uint32_t kMantissa = kE4m3 ? 3 : 2, kLeastExponent = 127 - (kE4m3 ? 6 : 14);
+    const float magnitude = fminf(fabsf(value), kE4m3 ? kE4m3Max : kE5m2Max);
+    const uint32_t exponent = max(__float_as_uint(magnitude) >> 23, kLeastExponent);
+    const float rounder = __uint_as_float((exponent + 23 - kMantissa) << 23);
+    const uint32_t steps = __float_as_uint(magnitude + rounder) & 31;
     const uint32_t sign = __float_as_uint(value) >> 24 & 0x80;
-    return isnan(value) ? 0x7F : sign | ((exponent - (127 - 6)) * 8 + steps);
+    return isnan(value) ? 0x7F : sign | (((exponent - kLeastExponent) << kMantissa) + steps);
   };
   return encode(low) | encode(high) << 8;
 #endif
+}
+
+__device__ __forceinline__ uint16_t floats_to_e4m3x2(float low, float high) {
+  return floats_to_fp8x2<__NV_E4M3>(low, high);
 }
 
 __device__ __forceinline__ uint8_t float_to_e4m3(float value) {

@@ -1,25 +1,17 @@
-// The export of both quantizer modules. Python binds a quantizer's settings once, since every
-// argument of a call costs the host time, and then calls the launcher with tensors alone.
-#include "csrc/common/binding.h"
-
+// The export of both modules that quantize to block-scaled formats.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cctype>
-#include <iterator>
-#include <set>
-#include <sstream>
-#include <string>
 #include <string_view>
 
 #include "csrc/quantize/problem.h"
+#include "csrc/quantize/source_binding.h"
 
 namespace flashinfer::quantize {
 namespace {
 
-using tvm::ffi::Any;
-using tvm::ffi::AnyView;
-using tvm::ffi::Function;
-using tvm::ffi::PackedArgs;
+constexpr DLDataType kRowCount{kDLInt, 32, 1};
 
 // Takes the words that `flag` in flashinfer/env.py takes.
 bool is_on(std::string_view name, std::string_view text) {
@@ -61,46 +53,18 @@ bool is_nvfp4(Format format) {
 
 int block_size(Format format) { return is_nvfp4(format) ? 16 : 32; }
 
-bool are_together(const TensorView& one, const TensorView& other) {
-  return one.device().device_type == other.device().device_type &&
-         one.device().device_id == other.device().device_id;
-}
-
-// Whether the kernels can read the operands as they lie, on the device that holds `values`.
-bool are_readable(const TensorView& x, AnyView global_scale, const TensorView& values) {
-  const auto scale = global_scale.try_cast<TensorView>();
-  if (!are_together(x, values)) return false;
-  if (scale &&
-      !(are_together(*scale, values) && scale->dtype() == kFloat32 && scale->IsContiguous())) {
-    return false;
-  }
-  return x.IsContiguous() ||
-         (x.ndim() == 2 && x.stride(1) == 1 && x.stride(0) * x.dtype().bits % 128 == 0);
-}
-
-void describe_input(const Argument& input, Problem& problem) {
-  if (problem.format == Format::kNvfp4 || problem.format == Format::kMxfp4) {
-    input.on_gpu().dtype({kFloat16, kBFloat16, kFloat32, kFloat8E4m3});
+void describe_input(const Argument& input, bool batched, Problem& problem) {
+  if (batched) {
+    input.dtype({kFloat16, kBFloat16}).rank(3);
+    problem.batch = {uint32_t(input.tensor.size(0)), uint32_t(input.tensor.size(1))};
+  } else if (problem.format == Format::kNvfp4 || problem.format == Format::kMxfp4) {
+    input.dtype({kFloat16, kBFloat16, kFloat32, kFloat8E4m3});
   } else {
-    input.on_gpu().dtype({kFloat16, kBFloat16, kFloat32});
+    input.dtype({kFloat16, kBFloat16, kFloat32});
   }
-  const TensorView& x = input.tensor;
-  const int block = block_size(problem.format);
-  FLASHINFER_REQUIRE(x.ndim() >= 1 && x.size(-1) > 0 && x.size(-1) % block == 0)
-      << input.name << " must have rows of a positive multiple of " << block << " elements";
-  const int64_t cols = x.size(-1);
-  const int64_t rows = x.numel() / cols;
-  FLASHINFER_REQUIRE(!problem.shuffle || rows % 128 == 0)
-      << "do_shuffle needs a multiple of 128 rows in " << input.name << ", not " << rows;
-
-  problem.row_stride_bytes = (x.IsContiguous() ? cols : x.stride(0)) * (x.dtype().bits / 8);
-  problem.input = input.aligned(16).data();
-  problem.input_type = x.dtype() == kFloat16    ? InputType::kFloat16
-                       : x.dtype() == kBFloat16 ? InputType::kBFloat16
-                       : x.dtype() == kFloat32  ? InputType::kFloat32
-                                                : InputType::kE4m3;
-  problem.rows = rows;
-  problem.input_chunks = cols / kChunkSize;
+  describe_source(input, block_size(problem.format), problem);
+  FLASHINFER_REQUIRE(!problem.shuffle || problem.rows % 128 == 0)
+      << "do_shuffle needs a multiple of 128 rows in " << input.name << ", not " << problem.rows;
 }
 
 // The rows of `values` may be longer than the input's.
@@ -111,15 +75,20 @@ void describe_results(const Argument& values, const Argument& scales, const Argu
   const int64_t rows = input.tensor.numel() / input.tensor.size(-1);
   values.dtype({kUInt8, kFloat8E4m3}).rank(input.tensor.ndim());
   const int64_t cols = values.tensor.size(-1) * per_byte;
-  FLASHINFER_REQUIRE(cols >= input.tensor.size(-1) && cols % block == 0)
+  FLASHINFER_REQUIRE(cols >= int64_t{problem.input_chunks} * kChunkSize && cols % block == 0)
       << values.name << " has rows that do not fit those of " << input.name;
-  const int64_t scale_count = scale_size(problem.layout, rows, cols / block);
+  const int64_t matrices = std::max(problem.batch.size, 1u);
+  const int64_t scale_count = matrices * scale_size(problem.layout, rows / matrices, cols / block);
   FLASHINFER_REQUIRE(scale_count * (block / kChunkSize) < int64_t{1} << 31)
       << input.name << " must have fewer than 2^35 elements, padding included";
 
   problem.output_chunks = cols / kChunkSize;
   problem.values = values.contiguous().aligned(16).numel(rows * cols / per_byte).data();
-  scales.on_device_of(input).dtype({kUInt8}).contiguous().aligned(4).numel(scale_count);
+  scales.on_device_of(input)
+      .dtype({kUInt8, kFloat8E4m3})
+      .contiguous()
+      .aligned(4)
+      .numel(scale_count);
   problem.scales = scales.data<uint8_t>();
 }
 
@@ -132,7 +101,8 @@ void check_number(const char* name, double number, const Problem& problem) {
 }
 
 // `given` is a number or a tensor.
-void describe_global(const char* name, AnyView given, const TensorView& x, Problem& problem) {
+void describe_global(const char* name, AnyView given, const TensorView& x, bool batched,
+                     Problem& problem) {
   GlobalScale& global = problem.global;
   if (const auto number = given.try_cast<double>()) {
     global.value = static_cast<float>(*number);
@@ -140,9 +110,10 @@ void describe_global(const char* name, AnyView given, const TensorView& x, Probl
   }
   const Argument scale(name, given.cast<TensorView>());
   const int64_t count = scale.tensor.numel();
-  FLASHINFER_REQUIRE(count == 1 || count == problem.rows)
-      << name << " must have 1 element or one for each of " << problem.rows << " rows, not "
-      << count;
+  const int64_t parts = batched ? problem.batch.size : problem.rows;
+  FLASHINFER_REQUIRE(count == 1 || count == parts)
+      << name << " must have 1 element or one for each of " << parts
+      << (batched ? " matrices" : " rows") << ", not " << count;
   // With as many rows as columns, only its shape tells a scale for each column apart.
   FLASHINFER_REQUIRE(scale.tensor.ndim() != x.ndim() || scale.tensor.size(-1) != x.size(-1))
       << name << " has the shape of one scale for each column, but only rows can have their own";
@@ -150,13 +121,12 @@ void describe_global(const char* name, AnyView given, const TensorView& x, Probl
   global.per_row = count > 1;
 }
 
-// Gives a function of (input, global scale, values, scales[, token scales]). It returns false and
-// does nothing unless the operands `are_readable`, which spares Python that test on every call.
-// The MX formats ignore the global scale.
+// Gives a function of (input, global scale, values, scales[, token scales or a batch's row
+// counts]), which returns whether the operands `are_readable`. The MX formats ignore the global
+// scale.
 Function bind(const std::string& options, int64_t layout) {
-  std::istringstream stream(options);
-  std::set<std::string> words(std::istream_iterator<std::string>(stream), {});
-  const auto take = [&](const char* word) { return words.erase(word) > 0; };
+  Words words(options);
+  const auto take = [&](const char* word) { return words.take(word); };
   Problem settings{};
   settings.format = take("mxfp8")       ? Format::kMxfp8
                     : take("mxfp4")     ? Format::kMxfp4
@@ -167,7 +137,13 @@ Function bind(const std::string& options, int64_t layout) {
   settings.hardware_e2m1 = take("hardware_e2m1");
   settings.global.inverted = take("inverted");
   const bool pdl = !take("no_pdl"), ignores_4over6 = take("without_4over6"), is_a = take("named_a");
-  FLASHINFER_REQUIRE(words.empty()) << "options has the unknown word '" << *words.begin() << "'";
+  const bool masked = take("masked"), batched = masked || take("batched");
+  settings.gated = take("gated");
+  words.check_all_taken();
+  const bool nvfp4 = settings.format == Format::kNvfp4;
+  FLASHINFER_REQUIRE(batched ? nvfp4 || settings.format == Format::kMxfp8
+                             : nvfp4 || !settings.gated)
+      << "no quantizer has the options '" << options << "'";
   FLASHINFER_REQUIRE(layout >= 0 && settings.layout <= SfLayout::kLinear)
       << "no layout has the number " << layout;
   const char* input_name = is_a ? "a" : "input";
@@ -175,17 +151,17 @@ Function bind(const std::string& options, int64_t layout) {
 
   return Function::FromPacked([=](PackedArgs arguments, Any* accepted) {
     const bool per_token = settings.format == Format::kNvfp4PerToken;
-    TVM_FFI_ICHECK_EQ(arguments.size(), per_token ? 5 : 4);
+    TVM_FFI_ICHECK_EQ(arguments.size(), per_token || masked ? 5 : 4);
     const auto tensor = [&](int index, const char* name) {
       return Argument(name, arguments[index].cast<TensorView>());
     };
     const Argument input = tensor(0, input_name), values = tensor(2, "values");
-    const bool readable = are_readable(input.tensor, arguments[1], values.tensor);
+    const bool readable = are_readable(input, arguments[1], values.tensor);
     *accepted = readable;
     if (!readable) return;
 
     Problem problem = settings;
-    describe_input(input, problem);
+    describe_input(input, batched, problem);
     describe_results(values, tensor(3, "scales"), input, problem);
     if (is_nvfp4(problem.format)) {
       const Switches switches = read_switches();
@@ -193,7 +169,12 @@ Function bind(const std::string& options, int64_t layout) {
       FLASHINFER_REQUIRE(!switches.four_over_six || ignores_4over6)
           << "FLASHINFER_NVFP4_4OVER6 asks for a recipe that is not implemented; unset it, or "
              "pass nvfp4_4over6=None";
-      describe_global(global_name, arguments[1], input.tensor, problem);
+      describe_global(global_name, arguments[1], input.tensor, batched, problem);
+    }
+    if (masked) {
+      const Argument mask = tensor(4, "mask");
+      mask.on_device_of(input).dtype({kRowCount}).shape({problem.batch.size}).contiguous();
+      problem.batch.row_counts = mask.data<int32_t>();
     }
     if (per_token) {
       const Argument tokens = tensor(4, "token_scales");

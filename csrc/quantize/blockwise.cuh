@@ -10,15 +10,17 @@ namespace flashinfer::quantize {
 inline constexpr uint32_t kBlockwiseThreads = 128;
 
 // The first `chunk_blocks` thread blocks have a thread for each chunk, and the rest write padding.
-// That fits in 32 registers, so the GPU runs full, and its loads alone saturate memory.
+// Without a gate, that fits in 32 registers, so the GPU runs full, and its loads alone saturate
+// memory.
 template <typename Recipe, typename Input>
 __global__ void __launch_bounds__(kBlockwiseThreads)
     quantize_blockwise(uint32_t prefetched_chunks, uint32_t chunk_blocks, const Divisor row_chunks,
                        const __grid_constant__ Problem problem) {
+  using Element = typename Reader<Input>::Element;
   // A small call mostly waits for memory, so this comes before any other arithmetic.
   const uint32_t first = blockIdx.x * kBlockwiseThreads;
   if (threadIdx.x == 0 && first < prefetched_chunks) {
-    constexpr uint32_t kBytes = kChunkSize * sizeof(Input);
+    constexpr uint32_t kBytes = kChunkSize * sizeof(Element);
     prefetch_to_l2(static_cast<const char*>(problem.input) + first * kBytes,
                    min(prefetched_chunks - first, kBlockwiseThreads) * kBytes);
   }
@@ -29,25 +31,28 @@ __global__ void __launch_bounds__(kBlockwiseThreads)
   }
   const uint32_t row = row_chunks.quotient(thread);
   const uint32_t index = thread - row * row_chunks.value();
-  const uint4* source = find_chunk<Input>(problem, row, index);
+  Reader<Input> reader;
+  reader.find(problem, row, index);
+  if (!std::is_same_v<Input, Element> && first < kFirstWaveThreads) reader.prefetch();
   const float* global_source = Recipe::find_global(problem, row);
   if (global_source && index == 0) prefetch_to_l2(global_source);
   pdl_wait();
   pdl_trigger();
 
-  Chunk<Input> chunk;
-  chunk.load(source);
+  reader.load();
   const float global = global_source ? *global_source : problem.global.value;
   const Destination<Recipe> destination(problem, row, index);
+  const auto chunk = reader.chunk();
   destination.store(problem, chunk, Recipe::scale(problem, chunk.amax(), global));
 }
 
 template <typename Recipe, typename Input>
 cudaError_t launch_blockwise(const Problem& problem, cudaStream_t stream, bool pdl) {
-  const int64_t row_bytes = int64_t{problem.input_chunks} * kChunkSize * sizeof(Input);
+  const int64_t row_bytes =
+      int64_t{problem.input_chunks} * kChunkSize * sizeof(typename Reader<Input>::Element);
   // A prefetch takes one range, which would include any gaps between the rows.
   const uint32_t prefetched_chunks =
-      problem.row_stride_bytes == row_bytes
+      problem.row_stride_bytes == row_bytes && !problem.gated
           ? min(problem.rows * problem.input_chunks, kFirstWaveThreads)
           : 0;
   const Divisor row_chunks(padded_chunks<Recipe>(problem));

@@ -4,24 +4,17 @@
 #include <cstring>
 #include <type_traits>
 
+#include "csrc/common/activation.cuh"
 #include "csrc/common/formats.cuh"
-#include "csrc/quantize/problem.h"
+#include "csrc/quantize/source.h"
 
 namespace flashinfer::quantize {
 
-// About the threads that a large GPU holds at once. Only they can start before the previous kernel
-// has ended, and prefetches from all the others would cost up to 4% of the bandwidth.
-inline constexpr uint32_t kFirstWaveThreads = 1 << 18;
-
-// Where chunk `index` of `row` lies, or null if it is padding.
 template <typename Input>
-__device__ __forceinline__ const uint4* find_chunk(const Problem& problem, uint32_t row,
-                                                   uint32_t index) {
-  constexpr int kVectors = kChunkSize * sizeof(Input) / sizeof(uint4);
-  if (row >= problem.rows || index >= problem.input_chunks) return nullptr;
-  const char* start = static_cast<const char*>(problem.input) + row * problem.row_stride_bytes;
-  return reinterpret_cast<const uint4*>(start) + size_t{index} * kVectors;
-}
+inline constexpr int kChunkVectors = kChunkSize * sizeof(Input) / sizeof(uint4);
+
+// How silu(gate) * up comes to 16 bits. Eager PyTorch rounds each step, and FlashInfer the product.
+enum class Rounding { kEachStep, kOnce };
 
 // Padding reads as zeros.
 template <int kVectors>
@@ -40,7 +33,7 @@ class Chunk {
   static constexpr bool kBFloat16 = std::is_same_v<Input, __nv_bfloat16>;
   using Pair = std::conditional_t<kBFloat16, __nv_bfloat162, __half2>;
   static constexpr int kPairs = kChunkSize / 2;
-  static constexpr int kVectors = kChunkSize * sizeof(Input) / sizeof(uint4);
+  static constexpr int kVectors = kChunkVectors<Input>;
 
  public:
   __device__ __forceinline__ void load(const uint4* source) {
@@ -59,6 +52,19 @@ class Chunk {
     }
   }
 
+  // Replaces each element x by silu(x) * up.
+  template <Rounding kRounding = Rounding::kEachStep>
+  __device__ __forceinline__ void gate(const Chunk& up) {
+#pragma unroll
+    for (int i = 0; i < kPairs; ++i) {
+      const float2 gates = floats(i), ups = up.floats(i);
+      const float low = silu(gates.x), high = silu(gates.y);
+      const Pair product = kRounding == Rounding::kOnce ? narrow(low * ups.x, high * ups.y)
+                                                        : __hmul2(narrow(low, high), up.pair(i));
+      memcpy(&words_[i], &product, sizeof(product));
+    }
+  }
+
   // The largest magnitude, or NaN if any element is NaN.
   __device__ __forceinline__ float amax() const {
     Pair largest = __habs2(pair(0));
@@ -70,9 +76,7 @@ class Chunk {
   __device__ __forceinline__ void multiply(float factor, float (&products)[kChunkSize]) const {
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
-      const float2 values = kBFloat16 ? make_float2(__uint_as_float(words_[i] << 16),
-                                                    __uint_as_float(words_[i] & 0xFFFF0000))
-                                      : make_float2(__low2float(pair(i)), __high2float(pair(i)));
+      const float2 values = floats(i);
       // The intrinsic is never fused into what follows, which would skip this rounding.
       products[2 * i] = __fmul_rn(values.x, factor);
       products[2 * i + 1] = __fmul_rn(values.y, factor);
@@ -84,6 +88,20 @@ class Chunk {
     Pair result;
     memcpy(static_cast<void*>(&result), &words_[i], sizeof(result));
     return result;
+  }
+
+  __device__ __forceinline__ float2 floats(int i) const {
+    return kBFloat16 ? make_float2(__uint_as_float(words_[i] << 16),
+                                   __uint_as_float(words_[i] & 0xFFFF0000))
+                     : make_float2(__low2float(pair(i)), __high2float(pair(i)));
+  }
+
+  static __device__ __forceinline__ Pair narrow(float low, float high) {
+    if constexpr (kBFloat16) {
+      return __floats2bfloat162_rn(low, high);
+    } else {
+      return __floats2half2_rn(low, high);
+    }
   }
 
   uint32_t words_[kPairs];
@@ -113,21 +131,5 @@ class Chunk<float> {
  private:
   float values_[kChunkSize];
 };
-
-// Calls `launch` with a value of the input's type. E4M3 is left to the formats that take it.
-template <typename Launch>
-cudaError_t for_wide_input(const Problem& problem, Launch launch) {
-  switch (problem.input_type) {
-    case InputType::kFloat16:
-      return launch(__half{});
-    case InputType::kBFloat16:
-      return launch(__nv_bfloat16{});
-    case InputType::kFloat32:
-      return launch(float{});
-    case InputType::kE4m3:
-      break;
-  }
-  return cudaErrorInvalidValue;
-}
 
 }  // namespace flashinfer::quantize

@@ -1,4 +1,5 @@
 // The NVFP4 and MXFP4 quantizers.
+#include "csrc/quantize/batches.cuh"
 #include "csrc/quantize/blockwise.cuh"
 #include "csrc/quantize/per_token.cuh"
 
@@ -10,6 +11,10 @@ cudaError_t launch_fp4(const Problem& problem, cudaStream_t stream, bool pdl) {
   const auto launch = [&](auto input) {
     return launch_blockwise<Recipe, decltype(input)>(problem, stream, pdl);
   };
+  if constexpr (std::is_same_v<Recipe, Nvfp4>) {
+    if (problem.batch.size) return launch_batches<Recipe>(problem, stream, pdl);
+    if (problem.gated) return for_gated_input<Rounding::kOnce>(problem, launch);
+  }
   return problem.input_type == InputType::kE4m3 ? launch(__nv_fp8_e4m3{})
                                                 : for_wide_input(problem, launch);
 }

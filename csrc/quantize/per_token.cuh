@@ -18,22 +18,10 @@ __device__ __forceinline__ float finite_max(float largest, float amax) {
   return amax <= FLT_MAX ? fmaxf(largest, amax) : largest;
 }
 
-__device__ __forceinline__ float warp_max(float magnitude) {
-#if __CUDA_ARCH__ >= 800
-  return __uint_as_float(__reduce_max_sync(~0u, __float_as_uint(magnitude)));
-#else
-  for (int lane = 16; lane > 0; lane /= 2) {
-    magnitude = fmaxf(magnitude, __shfl_xor_sync(~0u, magnitude, lane));
-  }
-  return magnitude;
-#endif
-}
-
 // One thread block for each row, and after those the blocks that write padding.
 template <typename Input>
 __global__ void __launch_bounds__(kPerTokenMaxThreads)
     quantize_per_token(const __grid_constant__ Problem problem) {
-  __shared__ float warp_amax[32];
   const uint32_t row = blockIdx.x;
   if (row >= problem.rows) {
     return write_padding<Nvfp4>(problem, (row - problem.rows) * blockDim.x + threadIdx.x);
@@ -69,11 +57,7 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
     chunk.load(find(index));
     row_amax = finite_max(row_amax, chunk.amax());
   }
-  row_amax = warp_max(row_amax);
-  const uint32_t lane = threadIdx.x % 32;
-  if (lane == 0) warp_amax[threadIdx.x / 32] = row_amax;
-  __syncthreads();
-  row_amax = warp_max(lane < blockDim.x / 32 ? warp_amax[lane] : 0.0f);
+  row_amax = block_amax(row_amax);
 
   // Both limits keep the two factors each other's reciprocal, and unlike fminf they pass NaN on.
   float token_scale = row_amax * inverse_range;

@@ -1,44 +1,37 @@
-// What the binding hands to the quantizer kernels.
+// What the binding hands to the kernels of the block-scaled formats.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
-#include <cfloat>
 #include <cstdint>
 
 #include "csrc/common/scale_layout.h"
+#include "csrc/quantize/source.h"
 
 namespace flashinfer::quantize {
-
-// A thread's share of a row: one NVFP4 block, or half of an MX block.
-inline constexpr int kChunkSize = 16;
 
 // Per token, each row gets a global scale of its own from its largest magnitude, and the given one
 // is the inverse of the range that rows are scaled to.
 enum class Format { kNvfp4, kNvfp4PerToken, kMxfp4, kMxfp8 };
 
-enum class InputType { kFloat16, kBFloat16, kFloat32, kE4m3 };
-
 // The factor that NVFP4 multiplies into its block scales.
 struct GlobalScale {
   const float* data = nullptr;  // Null selects `value`.
   float value = 1.0f;
-  bool per_row = false;
+  bool per_row = false;  // Or, in a batch, per matrix.
   bool inverted = false;
   bool transformer_engine = false;  // Orders the roundings as Transformer Engine does.
 };
 
-// Whether a number can serve as a global scale: it and its reciprocal are positive and finite.
-FLASHINFER_HOST_DEVICE bool is_usable_scale(float global) {
-  return global >= FLT_MIN && global <= FLT_MAX;
-}
+// Cuts the rows into matrices, whose scales are each padded on their own.
+struct Batch {
+  uint32_t size = 0;  // 0 if the rows are one matrix.
+  uint32_t rows = 0;  // Of each matrix.
+  // If given, only so many rows of each matrix are read and written, and no rows of padding.
+  const int32_t* row_counts = nullptr;
+};
 
-struct Problem {
-  const void* input;
-  InputType input_type;
-  int64_t row_stride_bytes;
-  uint32_t rows;
-  uint32_t input_chunks;   // In a row of the input.
+struct Problem : Source {
   uint32_t output_chunks;  // In a row of the output, which is filled up with zeros.
 
   Format format;
@@ -50,6 +43,7 @@ struct Problem {
 
   GlobalScale global;
   float* token_scales = nullptr;
+  Batch batch;
 };
 
 // Launches on the current device. Each module defines it for its formats, and refuses the others.

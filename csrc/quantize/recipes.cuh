@@ -5,9 +5,9 @@
 #include <cfloat>
 #include <cmath>
 
-#include "csrc/common/formats.cuh"
-#include "csrc/quantize/chunk.cuh"
+#include "csrc/quantize/eight_bit.cuh"
 #include "csrc/quantize/problem.h"
+#include "csrc/quantize/reader.cuh"
 
 namespace flashinfer::quantize {
 
@@ -15,12 +15,6 @@ struct BlockScale {
   uint8_t code;
   float multiplier;  // Takes the block's elements into the range of the element format.
 };
-
-// The host cannot refuse a global scale that lies on the GPU. As NaN, a bad one shows in the
-// result.
-__device__ __forceinline__ float usable_or_nan(float global) {
-  return is_usable_scale(global) ? global : NAN;
-}
 
 // What __frcp_rn computes from 2^-125 to 2^125, without its test for that range. 0 gives NaN.
 __device__ __forceinline__ float midrange_reciprocal(float x) {
@@ -43,11 +37,7 @@ struct E4m3Elements {
   static constexpr float kMax = kE4m3Max;
 
   static __device__ __forceinline__ uint4 encode(const Problem&, const float (&v)[kChunkSize]) {
-    const auto word = [&](int i) {
-      return floats_to_e4m3x2(v[i], v[i + 1]) | uint32_t{floats_to_e4m3x2(v[i + 2], v[i + 3])}
-                                                    << 16;
-    };
-    return {word(0), word(4), word(8), word(12)};
+    return encode_e4m3(v);
   }
 };
 
@@ -97,8 +87,7 @@ struct Mx : Elements {
 
   // The whole warp must call it, since neighbouring lanes hold the halves of a block.
   static __device__ __forceinline__ BlockScale scale(const Problem&, float amax, float) {
-    const uint32_t bits = __float_as_uint(amax);  // As an integer, NaN is the greatest magnitude.
-    amax = __uint_as_float(max(bits, __shfl_xor_sync(~0u, bits, 1)));
+    amax = lanes_amax(amax, kChunksPerBlock);
     const uint8_t code = float_to_ue8m0_ceil(amax * (1.0f / Elements::kMax));
     // 2^(127 - code), in a form that also reaches 2^-127, which is subnormal.
     return {code, code == 0 ? 0.0f : 0.5f * __uint_as_float((255u - code) << 23)};

@@ -26,11 +26,13 @@ class Destination {
   static constexpr uint32_t kNowhere = ~0u;
 
  public:
-  __device__ __forceinline__ Destination(const Problem& problem, uint32_t row, uint32_t index) {
+  // In a batch, the scales of the earlier matrices end in `padding_rows` in all.
+  __device__ __forceinline__ Destination(const Problem& problem, uint32_t row, uint32_t index,
+                                         uint32_t padding_rows = 0) {
     constexpr uint32_t kChunks = Recipe::kChunksPerBlock;
     const uint32_t target = problem.shuffle ? shuffled_row(row) : row;
-    const uint32_t scale =
-        scale_index(problem.layout, target, index / kChunks, row_blocks<Recipe>(problem));
+    const uint32_t scale = scale_index(problem.layout, target + padding_rows, index / kChunks,
+                                       row_blocks<Recipe>(problem));
     const bool inside = row < problem.rows;
     scale_ = inside && index % kChunks == 0 ? scale : kNowhere;
     values_ =

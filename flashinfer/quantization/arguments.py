@@ -16,8 +16,8 @@ def check_tensor(name: str, value: object) -> None:
         raise ValueError(f"{name} must be a tensor, not {type(value).__name__}")
 
 
-def unknown_backend(backend: object) -> ValueError:
-    return ValueError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}")
+def unknown_backend(backend: object, known: Sequence[str] = BACKENDS) -> ValueError:
+    return ValueError(f"backend must be one of {', '.join(known)}, not {backend!r}")
 
 
 def check_layout(name: str, layout: object) -> int:
@@ -36,6 +36,12 @@ def layout_from_flags(is_sf_swizzled_layout: bool, is_sf_8x4_layout: bool) -> in
         return 2
     # As truth values, layout_128x4 and layout_linear would each select the other.
     raise ValueError(f"is_sf_swizzled_layout must be True or False, not {is_sf_swizzled_layout!r}")
+
+
+def mxfp8_layout(is_sf_swizzled_layout: bool, sf_swizzle_layout: SfLayout | None) -> int:
+    if sf_swizzle_layout is None:
+        return layout_from_flags(is_sf_swizzled_layout, False)
+    return check_layout("sf_swizzle_layout", sf_swizzle_layout)
 
 
 def matrix_shape(name: str, shape: Sequence[int], block_size: int) -> tuple[int, int]:

@@ -1,13 +1,60 @@
-"""Turns FP4 tensors back into float32, on the CPU as upstream returns them."""
+"""Turns block-scaled tensors back into float32, on the CPU as upstream returns them."""
 
 import torch
 
-from flashinfer_gemm.quantization.arguments import check_layout, check_tensor, layout_from_flags
+from flashinfer_gemm.quantization.arguments import (
+    check_layout,
+    check_tensor,
+    layout_from_flags,
+    mxfp8_layout,
+)
 from flashinfer_gemm.quantization.layouts import linear_scales, padded_scale_shape
 from flashinfer_gemm.tllm_enums import SfLayout
 
 E2M1_MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 _E2M1 = (*E2M1_MAGNITUDES, *(-magnitude for magnitude in E2M1_MAGNITUDES))
+
+
+def _check_values(name: str, values: torch.Tensor, dtype: torch.dtype, bytes_in_block: int) -> None:
+    check_tensor(name, values)
+    if values.dtype not in (torch.uint8, dtype):
+        raise ValueError(
+            f"{name} must be uint8 or {str(dtype).removeprefix('torch.')}, not {values.dtype}"
+        )
+    if values.ndim != 2 or values.shape[1] % bytes_in_block:
+        raise ValueError(
+            f"{name} must be a matrix with a multiple of {bytes_in_block} columns; "
+            f"its shape is {tuple(values.shape)}"
+        )
+
+
+def _decode_scales(
+    values: torch.Tensor,
+    scales: torch.Tensor,
+    bytes_in_block: int,
+    ue8m0: bool,
+    layout: int,
+    names: tuple[str, str],
+) -> torch.Tensor:
+    """Returns float32 ``[rows, blocks, 1]`` on the device of ``values``."""
+    check_tensor(names[1], scales)
+    scale_type = torch.float8_e8m0fnu if ue8m0 else torch.float8_e4m3fn
+    if scales.dtype not in (torch.uint8, scale_type):
+        raise ValueError(f"{names[1]} must be uint8 or {scale_type}, not {scales.dtype}")
+    # The transposed results of a column-major input could have the right sizes and decode wrongly.
+    for name, tensor in zip(names, (values, scales), strict=True):
+        if tensor.ndim > 1 and tensor.stride(-1) != 1 and not tensor.is_contiguous():
+            raise ValueError(f"{name} must have contiguous rows; transpose it back if it is a .T")
+    rows, blocks = values.shape[0], values.shape[1] // bytes_in_block
+    height, width = padded_scale_shape(layout, rows, blocks)
+    if scales.numel() != height * width:
+        raise ValueError(
+            f"{names[1]} must have {height * width} elements for {rows} x {blocks} blocks in "
+            f"{SfLayout(layout).name}, not {scales.numel()}"
+        )
+
+    codes = linear_scales(scales.view(torch.uint8).to(values.device), layout, rows, blocks)
+    return codes.view(scale_type).float().masked_fill(codes == 0, 0.0).unsqueeze(-1)
 
 
 def _dequantize(
@@ -19,40 +66,15 @@ def _dequantize(
     names: tuple[str, str],
 ) -> torch.Tensor:
     """Works on the device of ``values``. ``names`` are the caller's for the first two arguments."""
-    check_tensor(names[0], values)
-    check_tensor(names[1], scales)
-    if values.dtype not in (torch.uint8, torch.float4_e2m1fn_x2):
-        raise ValueError(f"{names[0]} must be uint8 or float4_e2m1fn_x2, not {values.dtype}")
-    if values.ndim != 2 or values.shape[1] * 2 % block_size:
-        raise ValueError(
-            f"{names[0]} must be a matrix with a multiple of {block_size // 2} columns; "
-            f"its shape is {tuple(values.shape)}"
-        )
-    scale_type = torch.float8_e8m0fnu if ue8m0 else torch.float8_e4m3fn
-    if scales.dtype not in (torch.uint8, scale_type):
-        raise ValueError(f"{names[1]} must be uint8 or {scale_type}, not {scales.dtype}")
-    # The transposed results of a column-major input could have the right sizes and decode wrongly.
-    for name, tensor in zip(names, (values, scales), strict=True):
-        if tensor.ndim > 1 and tensor.stride(-1) != 1 and not tensor.is_contiguous():
-            raise ValueError(f"{name} must have contiguous rows; transpose it back if it is a .T")
-    rows, blocks = values.shape[0], values.shape[1] * 2 // block_size
-    height, width = padded_scale_shape(layout, rows, blocks)
-    if scales.numel() != height * width:
-        raise ValueError(
-            f"{names[1]} must have {height * width} elements for {rows} x {blocks} blocks in "
-            f"{SfLayout(layout).name}, not {scales.numel()}"
-        )
-
-    codes = linear_scales(scales.view(torch.uint8).to(values.device), layout, rows, blocks)
-    factors = codes.view(scale_type).float().masked_fill(codes == 0, 0.0)
+    _check_values(names[0], values, torch.float4_e2m1fn_x2, block_size // 2)
+    factors = _decode_scales(values, scales, block_size // 2, ue8m0, layout, names)
     nibbles = torch.tensor(_E2M1, dtype=torch.float32, device=values.device)
     pairs = torch.stack([nibbles.repeat(16), nibbles.repeat_interleave(16)], dim=1)
     # One 64-bit lookup decodes both halves of a byte.
     decoded = (
         pairs.view(torch.int64).view(-1).index_select(0, values.view(torch.uint8).reshape(-1).int())
     )
-    result = decoded.view(torch.float32).view(rows, blocks, block_size).mul_(factors.unsqueeze(-1))
-    return result.view(rows, blocks * block_size)
+    return decoded.view(torch.float32).view(*factors.shape[:2], block_size).mul_(factors).flatten(1)
 
 
 def _to_cpu(result: torch.Tensor) -> torch.Tensor:
@@ -103,3 +125,17 @@ def mxfp4_dequantize(
     """Dequantizes what `mxfp4_quantize` returned to a float32 ``[M, K]`` tensor on the CPU."""
     layout = check_layout("sfLayout", sfLayout)
     return _to_cpu(_dequantize(a_fp4, a_sf, 32, True, layout, ("a_fp4", "a_sf")))
+
+
+def mxfp8_dequantize_host(
+    input: torch.Tensor,
+    scale_tensor: torch.Tensor,
+    is_sf_swizzled_layout: bool = True,
+    sf_swizzle_layout: SfLayout | None = None,
+) -> torch.Tensor:
+    """Dequantizes what `mxfp8_quantize` returned to a float32 ``[M, K]`` tensor on the CPU."""
+    layout = mxfp8_layout(is_sf_swizzled_layout, sf_swizzle_layout)
+    _check_values("input", input, torch.float8_e4m3fn, 32)
+    factors = _decode_scales(input, scale_tensor, 32, True, layout, ("input", "scale_tensor"))
+    blocks = input.view(torch.float8_e4m3fn).float().reshape(*factors.shape[:2], 32)
+    return _to_cpu(blocks.mul_(factors).flatten(1))

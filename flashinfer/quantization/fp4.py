@@ -13,6 +13,7 @@ from flashinfer_gemm.quantization.arguments import (
 )
 from flashinfer_gemm.quantization.launch import quantize
 from flashinfer_gemm.quantization.options import (
+    GATED,
     INVERTED,
     MXFP4,
     NAMED_A,
@@ -34,6 +35,15 @@ def _recipe_option(nvfp4_4over6: object) -> int:
     if nvfp4_4over6:
         raise _refuse("nvfp4_4over6")
     return WITHOUT_4OVER6
+
+
+def nvfp4_options(name: str, global_scale: object, sf_vec_size: int, nvfp4_4over6: object) -> int:
+    """Checks the arguments that NVFP4's quantizers share. ``name`` is the global scale's."""
+    if sf_vec_size != 16:
+        raise ValueError(f"sf_vec_size must be 16 for NVFP4, not {sf_vec_size}")
+    if global_scale is None:
+        raise ValueError(f"{name} is required; it is usually 448 * 6 / amax")
+    return 0 if nvfp4_4over6 is ... else _recipe_option(nvfp4_4over6)
 
 
 def fp4_quantize(
@@ -108,20 +118,36 @@ def nvfp4_quantize(
         raise _refuse("expanded_idx_to_permuted_idx")
     if out_scale is not None:
         raise _refuse("out_scale")
-    if sf_vec_size != 16:
-        raise ValueError(f"sf_vec_size must be 16 for NVFP4, not {sf_vec_size}")
-    if a_global_sf is None:
-        raise ValueError("a_global_sf is required; it is usually 448 * 6 / amax")
-    options = NAMED_A | (NVFP4_PER_TOKEN if per_token_activation else NVFP4) | layout
+    options = nvfp4_options("a_global_sf", a_global_sf, sf_vec_size, nvfp4_4over6)
+    options |= NAMED_A | (NVFP4_PER_TOKEN if per_token_activation else NVFP4) | layout
     if do_shuffle:
         if layout != SfLayout.layout_128x4 or per_token_activation:
             raise ValueError("do_shuffle needs sfLayout=layout_128x4 and no per_token_activation")
         options |= SHUFFLED
-    if nvfp4_4over6 is not ...:
-        options |= _recipe_option(nvfp4_4over6)
     if enable_pdl is not None:
         options |= pdl_option(enable_pdl)
     return quantize(a, a_global_sf, options)
+
+
+def silu_and_mul_nvfp4_quantize(
+    input: Tensor,
+    global_scale: Tensor | float,
+    sf_vec_size: int = 16,
+    is_sf_swizzled_layout: bool = True,
+    is_sf_8x4_layout: bool = False,
+    enable_pdl: bool | None = None,
+    nvfp4_4over6: object = ...,
+) -> tuple[Tensor, ...]:
+    """Quantizes ``silu(input[..., :K]) * input[..., K:]`` to NVFP4 like `fp4_quantize`.
+
+    The product is computed in float32 and rounded to the input's 16 bits. The values are
+    ``[M, K/2]``, with the leading dimensions flattened.
+    """
+    options = nvfp4_options("global_scale", global_scale, sf_vec_size, nvfp4_4over6)
+    options |= GATED | layout_from_flags(is_sf_swizzled_layout, is_sf_8x4_layout)
+    if enable_pdl is not None:
+        options |= pdl_option(enable_pdl)
+    return quantize(input, global_scale, options)
 
 
 def mxfp4_quantize(

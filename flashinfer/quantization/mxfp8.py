@@ -5,14 +5,13 @@ from torch import Tensor
 
 from flashinfer_gemm.quantization.arguments import (
     BACKENDS,
-    check_layout,
-    layout_from_flags,
     matrix_shape,
+    mxfp8_layout,
     unknown_backend,
 )
 from flashinfer_gemm.quantization.launch import quantize
 from flashinfer_gemm.quantization.layouts import block_scale_interleave
-from flashinfer_gemm.quantization.options import ALIGNMENT_SHIFT, MXFP8, pdl_option
+from flashinfer_gemm.quantization.options import MXFP8, SIZE_SHIFT, pdl_option
 from flashinfer_gemm.tllm_enums import SfLayout
 
 
@@ -61,15 +60,12 @@ def mxfp8_quantize(
     """
     if backend not in BACKENDS:
         raise unknown_backend(backend)
-    if sf_swizzle_layout is None:
-        layout = layout_from_flags(is_sf_swizzled_layout, False)
-    else:
-        layout = check_layout("sf_swizzle_layout", sf_swizzle_layout)
+    layout = mxfp8_layout(is_sf_swizzled_layout, sf_swizzle_layout)
     if alignment <= 0 or alignment % 32:
         raise ValueError(f"alignment must be a positive multiple of 32, not {alignment}")
     if getattr(input, "is_cpu", False):
         return _quantize_on_host(input, layout, alignment)
-    options = alignment << ALIGNMENT_SHIFT | MXFP8 | layout
+    options = alignment << SIZE_SHIFT | MXFP8 | layout
     if enable_pdl is not None:
         options |= pdl_option(enable_pdl)
     return quantize(input, None, options)

@@ -20,8 +20,8 @@ def poisoned_outputs():
     PyTorch's switch does that for a first call, and repeated calls allocate past it.
     """
 
-    def allocator(shape, dtype):
-        return lambda: torch.empty(shape, dtype=dtype, device="cuda")
+    def allocator(shape, dtype, strides):
+        return lambda: torch.empty_strided(shape, strides, dtype=dtype, device="cuda")
 
     torch.use_deterministic_algorithms(True)
     with mock.patch.multiple("flashinfer_gemm.quantization.launch", allocator=allocator, _plans={}):

@@ -18,6 +18,12 @@ QUANTIZERS = {
         x, sfLayout=flashinfer_gemm.SfLayout.layout_8x4
     ),
     "mxfp8": lambda x, g: flashinfer_gemm.mxfp8_quantize(x),
+    "fused_nvfp4": lambda x, g: flashinfer_gemm.silu_and_mul_nvfp4_quantize(x, g),
+    "fp8_static": lambda x, g: flashinfer_gemm.fp8_quantize_per_tensor(x, 1 / g)[:1],
+    "fp8_tensor": lambda x, g: flashinfer_gemm.fp8_quantize_per_tensor(x),
+    "fp8_token": lambda x, g: flashinfer_gemm.fp8_quantize_per_token(x, silu_and_mul=True),
+    "fp8_group": lambda x, g: flashinfer_gemm.per_token_group_quant_8bit(x, 64),
+    "batched": lambda x, g: flashinfer_gemm.nvfp4_batched_quantize(as_batch(x), g),
 }
 each_quantizer = pytest.mark.parametrize("quantize", QUANTIZERS.values(), ids=QUANTIZERS)
 
@@ -27,10 +33,19 @@ def inputs(rows=128, seed=0, device="cuda"):
     return x.to(device), torch.tensor([300.0], device=device)
 
 
+def as_batch(x):
+    return x.contiguous().unflatten(0, (2, -1))
+
+
 def assert_identical(actual, expected):
     for left, right in zip(actual, expected, strict=True):
         assert (left.dtype, left.shape) == (right.dtype, right.shape)
-        assert torch.equal(left.view(torch.uint8).cpu(), right.view(torch.uint8).cpu())
+        assert torch.equal(
+            *(
+                each.cpu().clone(memory_format=torch.contiguous_format).view(-1).view(torch.uint8)
+                for each in (left, right)
+            )
+        )
 
 
 @each_quantizer
@@ -78,6 +93,20 @@ def test_compiles_as_one_graph_with_dynamic_rows():
         assert_identical(compiled(*inputs(rows)), everything(*inputs(rows)))
 
 
+def test_results_with_strides_of_their_own_compile():
+    def strided(x, g):
+        mask = torch.full((2,), x.shape[0] // 2, dtype=torch.int32, device=x.device)
+        values, scales = flashinfer_gemm.scaled_fp4_grouped_quantize(as_batch(x), mask, g)
+        groups = flashinfer_gemm.fp8_quantize_per_group(x[3:], 64, column_major_scales=True)
+        return values, scales, *groups
+
+    compiled = torch.compile(strided, fullgraph=True, dynamic=True)
+    for rows in (512, 768):
+        actual, expected = compiled(*inputs(rows)), strided(*inputs(rows))
+        assert [each.stride() for each in actual] == [each.stride() for each in expected]
+        assert_identical(actual, expected)
+
+
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 @pytest.mark.parametrize("tracer", ["jit", "export", "strict export"])
 def test_a_traced_program_quantizes_new_inputs(tracer):
@@ -114,6 +143,7 @@ def test_a_chain_of_quantizers_is_the_same_with_pdl():
                 values = flashinfer_gemm.mxfp8_quantize(x, enable_pdl=pdl)[0]
                 results += flashinfer_gemm.fp4_quantize(values, 1.0, enable_pdl=pdl)
                 del values
+                results += flashinfer_gemm.fp8_quantize_per_tensor(x * len(results), enable_pdl=pdl)
         graph.replay()
         return [result.clone() for result in results]
 

@@ -46,16 +46,60 @@ def test_fake_tensors_get_their_shapes_without_a_gpu():
     assert [tuple(result.shape) for result in results] == shapes
 
 
+def test_fp8_fused_and_batched_results_get_their_shapes_without_a_gpu():
+    with FakeTensorMode():
+        x = torch.empty(2, 5, 320, dtype=torch.bfloat16, device="cuda")
+        mask = torch.empty(2, dtype=torch.int32, device="cuda")
+        matrix = torch.empty(5, 320, device="cuda")
+        for results, shapes in (
+            (flashinfer_gemm.fp8_quantize_per_tensor(x, 1.0)[:1], [(2, 5, 320)]),
+            (flashinfer_gemm.fp8_quantize_per_tensor(x, silu_and_mul=True), [(2, 5, 160), (1,)]),
+            (flashinfer_gemm.fp8_quantize_per_token(x), [(2, 5, 320), (2, 5, 1)]),
+            (flashinfer_gemm.fp8_quantize_per_group(x), [(2, 5, 320), (2, 5, 3)]),
+            (flashinfer_gemm.silu_and_mul_nvfp4_quantize(x, 1.0), [(10, 80), (128, 12)]),
+            (flashinfer_gemm.nvfp4_batched_quantize(x, 1.0), [(2, 5, 160), (2, 2560)]),
+            (flashinfer_gemm.mxfp8_grouped_quantize(x, mask), [(5, 384, 2), (32, 4, 1, 4, 3, 2)]),
+        ):
+            assert [tuple(result.shape) for result in results] == shapes
+        scales = flashinfer_gemm.fp8_quantize_per_group(matrix, column_major_scales=True)[1]
+        assert (scales.shape, scales.stride()) == ((5, 3), (1, 8))
+        for arguments, message in (
+            ((x, 128), "x must have rows of a multiple of group_size=128"),
+            ((x, 40), "group_size must be"),
+            ((x, 64, -1.0), "eps must be"),
+            ((x, 64, 0.0, torch.uint8), "dst_dtype must be"),
+            ((x, 64, 0.0, None, True), "column_major_scales needs a matrix"),
+            ((matrix, 64, 0.0, None, False, True), "scale_tma_aligned needs"),
+        ):
+            with pytest.raises(ValueError, match=f"^{message}"):
+                flashinfer_gemm.per_token_group_quant_8bit(*arguments)
+
+
+@pytest.mark.parametrize("layout", [SfLayout.layout_128x4, SfLayout.layout_linear])
+def test_mxfp8_comes_back(layout):
+    x = torch.randn(131, 96, generator=torch.Generator().manual_seed(0))
+    codes, scales = reference.quantize_mx(x.numpy(), reference.E4M3)
+    expected = reference.apply_scales(reference.decode_e4m3(codes), reference.decode_ue8m0(scales))
+    values, scales = mxfp8_quantize(x, sf_swizzle_layout=layout)
+    for each in (values, values.view(torch.float8_e4m3fn)):
+        actual = flashinfer_gemm.mxfp8_dequantize_host(each, scales, sf_swizzle_layout=layout)
+        np.testing.assert_array_equal(actual.numpy(), expected.astype(np.float32), strict=True)
+
+
 def test_an_export_serves_any_number_of_rows():
     class Model(torch.nn.Module):
         def forward(self, x):
-            return *nvfp4_quantize(x, 1.0, per_token_activation=True), *mxfp8_quantize(x)
+            return (
+                *nvfp4_quantize(x, 1.0, per_token_activation=True),
+                *mxfp8_quantize(x),
+                *flashinfer_gemm.per_token_group_quant_8bit(x, 32),
+            )
 
     with FakeTensorMode():
         x = torch.empty(2, 5, 96, dtype=torch.bfloat16, device="cuda")
     rows = {"x": {1: torch.export.Dim.DYNAMIC}}
     program = torch.export.export(Model(), (x,), dynamic_shapes=rows, strict=True)
-    assert program.graph_module.code.count("flashinfer_gemm.quantize") == 2
+    assert program.graph_module.code.count("flashinfer_gemm.quantize") == 3
 
 
 @pytest.mark.parametrize(
@@ -63,6 +107,9 @@ def test_an_export_serves_any_number_of_rows():
     [
         (lambda x: fp4_quantize(x, 1.0), "input must be a CUDA tensor"),
         (lambda x: fp4_quantize(x), "global_scale"),
+        (lambda x: flashinfer_gemm.fp8_quantize_per_token(x), "x must be a CUDA tensor"),
+        (lambda x: flashinfer_gemm.nvfp4_batched_quantize(x, 1.0), "a must have the shape"),
+        (lambda x: flashinfer_gemm.mxfp8_grouped_quantize(x[None], [2]), "mask must be a tensor"),
         (lambda x: fp4_quantize(x, 1.0, 32), "sf_vec_size"),
         (lambda x: fp4_quantize(x, 1.0, 16, True), "sf_vec_size"),
         (lambda x: fp4_quantize(x, 1.0, backend="triton"), "backend"),
@@ -96,6 +143,7 @@ def test_options_that_are_not_implemented_are_refused_by_name(option):
 @pytest.mark.parametrize(
     "path",
     [
+        "activation.silu_and_mul_scaled_nvfp4_experts_quantize",
         "fp4_quantization.SfLayout",
         "fp4_quantization.nvfp4_block_scale_interleave",
         "fp8_quantization.mxfp8_quantize",

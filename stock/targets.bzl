@@ -22,7 +22,8 @@ def _torch_headers(version):
     """FlashInfer's build has none of the macros that the bindings of `cuda_extension` add."""
     return [
         Label("//bazel:cusolver_headers"),
-        Label("@stock_torch_%s//:headers" % version.replace(".", "_")),
+        Label("@stock_nccl//:headers"),
+        Label("@torch_headers_%s//:headers" % version.replace(".", "_")),
     ]
 
 def stock_library(name, src, hdrs, copts, archs, rdc, torch):

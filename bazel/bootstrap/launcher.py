@@ -16,8 +16,8 @@ from bazel.pins.install import ensure
 
 def _command(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     host = f"{platform.system()} {platform.machine()}"
-    if host != "Linux x86_64":
-        raise store.FetchError(f"the pinned compilers need a Linux x86_64 host; this is {host}")
+    if host not in ("Linux x86_64", "Linux aarch64"):
+        raise store.FetchError(f"the compilers need Linux on x86_64 or aarch64; this is {host}")
     prefix = ensure("bazel")
     # The helpers that this build of Bazel unpacks for itself cannot find their libraries; those
     # that the package ships can. Its own wrapper script is avoided: it splits quoted arguments.

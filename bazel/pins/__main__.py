@@ -12,12 +12,12 @@ from bazel.pins import bundles, conda, debian, install, pypi, store
 
 def _lock(bundle: dict[str, Any]) -> dict[str, Any]:
     lock = dict(bundle)
-    solve = lock.pop("solve", True)
-    if "conda" in bundle:
+    solve, cpu = lock.pop("solve", True), bundle.get("cpu", "x86_64")
+    if "conda" in bundle and bundle.get("locked", True):
         install.load_rattler()
-        lock["conda"] = conda.resolve(bundle["conda"], solve=solve)
+        lock["conda"] = conda.resolve(bundle["conda"], cpu, solve=solve)
     if "pypi" in bundle:
-        pins = pypi.resolve(install.pip(), bundle["pypi"], bundle.get("cpu", "x86_64"), solve=solve)
+        pins = pypi.resolve(install.pip(), bundle["pypi"], cpu, solve=solve)
         from_conda = {_project(pin) for pin in lock.get("conda", [])}
         lock["pypi"] = [pin for pin in pins if _project(pin) not in from_conda]
     if "debian" in bundle:

@@ -10,14 +10,17 @@ import os
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
-from typing import Any, Final, TypeVar
+from typing import Any, TypeVar
 
 from bazel.pins.store import FetchError
 
 # What a bundle that is not `fixed` takes for the folder in which it is installed.
 NO_PREFIX = "/nonexistent"
 
-_SUBDIRS: Final = ("linux-64", "noarch")
+_SUBDIRS: dict[str, Any] = {
+    "aarch64": ("linux-aarch64", "noarch"),
+    "x86_64": ("linux-64", "noarch"),
+}
 # The oldest glibc and kernel that a build host may have.
 _HOST = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
@@ -43,7 +46,7 @@ def _pin(record: Any) -> str:
     return f"{record.name.normalized} {record.version} {record.build} {record.sha256.hex()}"
 
 
-def resolve(specs: Sequence[str], *, solve: bool) -> list[str]:
+def resolve(specs: Sequence[str], cpu: str, *, solve: bool) -> list[str]:
     """Returns `name version build sha256` for the newest packages that fit."""
     import rattler
 
@@ -57,24 +60,24 @@ def resolve(specs: Sequence[str], *, solve: bool) -> list[str]:
     async def work(channel: Any, gateway: Any, _config: Any) -> list[Any]:
         if solve:
             return list(
-                await rattler.solve([channel], specs, gateway, _SUBDIRS, virtual_packages=host)
+                await rattler.solve([channel], specs, gateway, _SUBDIRS[cpu], virtual_packages=host)
             )
         newest = []
         for spec in specs:
-            found = await gateway.query([channel], _SUBDIRS, [spec], recursive=False)
+            found = await gateway.query([channel], _SUBDIRS[cpu], [spec], recursive=False)
             newest.append(max(record for subdir in found for record in subdir))
         return newest
 
     return sorted(_pin(record) for record in _call(work))
 
 
-def install(pins: Sequence[str], folder: Path, *, fixed: bool) -> None:
+def install(pins: Sequence[str], folder: Path, cpu: str, *, fixed: bool) -> None:
     """Installs exactly the pinned packages. rattler checks each download against its hash."""
     import rattler
 
     async def work(channel: Any, gateway: Any, config: Any) -> None:
         specs = ["{} =={} {}".format(*pin.split()) for pin in pins]
-        found = await gateway.query([channel], _SUBDIRS, specs, recursive=False)
+        found = await gateway.query([channel], _SUBDIRS[cpu], specs, recursive=False)
         offered = {_pin(record): record for subdir in found for record in subdir if record.sha256}
         if missing := [pin for pin in pins if pin not in offered]:
             raise LookupError("no package with this version, build and hash: " + ", ".join(missing))

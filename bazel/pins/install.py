@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import platform
 import re
 import shutil
 import sys
@@ -15,7 +16,9 @@ LOCKS = Path(__file__).with_name("locks")
 
 
 def lock_text(name: str) -> bytes:
-    return (LOCKS / f"{name}.json").read_bytes()
+    """Reads a bundle's lock, or the one for this host's CPU if it has one."""
+    own = LOCKS / f"{name}_on_{platform.machine()}.json"
+    return (own if own.exists() else LOCKS / f"{name}.json").read_bytes()
 
 
 def ensure(name: str) -> Path:
@@ -45,13 +48,17 @@ def load_rattler() -> None:
 
 
 def _install(name: str, lock: dict[str, Any], folder: Path) -> None:
+    cpu = lock.get("cpu", "x86_64")
     if "conda" in lock:
         load_rattler()
+        if not lock.get("locked", True):
+            store.say(f"{name} has no pinned hashes for {cpu}; taking it as conda-forge has it")
+            lock["conda"] = conda.resolve(lock["conda"], cpu, solve=True)
         store.say(f"fetching {name}: {len(lock['conda'])} from conda-forge")
-        conda.install(lock["conda"], folder, fixed=lock.get("fixed", False))
+        conda.install(lock["conda"], folder, cpu, fixed=lock.get("fixed", False))
     if "pypi" in lock:
         store.say(f"fetching {name}: {len(lock['pypi'])} from PyPI")
-        pypi.install(pip(), lock["pypi"], folder / lock.get("site", ""), lock.get("cpu", "x86_64"))
+        pypi.install(pip(), lock["pypi"], folder / lock.get("site", ""), cpu)
     if "debian" in lock:
         store.say(f"fetching {name}: {len(lock['debian'])} from Debian")
         debian.install(lock["debian"], folder, lock.get("suite"))
@@ -70,7 +77,7 @@ def _install(name: str, lock: dict[str, Any], folder: Path) -> None:
     if "system_cxx" in lock:
         cxx_runtime.split(folder, lock["system_cxx"])
     if lock.get("driver_stub"):
-        stubs.write_driver(gcc(lock["cpu"], "gcc"), folder)
+        stubs.write_driver(gcc(cpu, "gcc"), folder)
     if "standard_library" in lock:
         bytecode.zip_standard_library(folder, lock["standard_library"])
     for sources in lock.get("bytecode", []):

@@ -4,15 +4,22 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 
 package(default_visibility = ["//visibility:public"])
 
-MAJORS = {"@flashinfer_bazel//cuda_rules/toolkits:is_" + row.cuda: row.major for row in TOOLCHAINS}
+# For each CPU and toolkit, the end of its bundles' names.
+BUNDLES = {
+    cpu: {"@flashinfer_bazel//cuda_rules/toolkits:is_" + row.cuda: "%s_%s" % (
+        row.libraries,
+        cpu,
+    ) for row in TOOLCHAINS if row.cpu == cpu}
+    for cpu in CPUS
+}
 
 # Both CPUs get the same headers, so that they can share device code.
 [
     cc_library(
         name = name + "_headers",
         deps = ["@flashinfer_bazel//cuda_rules:runtime"] + [other + "_headers" for other in needs] + select({
-            toolkit: ["@%s_%s_x86_64//:headers" % (name, major)]
-            for toolkit, major in MAJORS.items()
+            toolkit: ["@%s_%s//:headers" % (name, end)]
+            for toolkit, end in BUNDLES["x86_64"].items()
         }),
     )
     for name, needs in LIBRARIES.items()
@@ -22,8 +29,8 @@ MAJORS = {"@flashinfer_bazel//cuda_rules/toolkits:is_" + row.cuda: row.major for
     alias(
         name = "%s_for_%s" % (name, cpu),
         actual = select({
-            toolkit: "@%s_%s_%s//:libraries" % (name, major, cpu)
-            for toolkit, major in MAJORS.items()
+            toolkit: "@%s_%s//:libraries" % (name, end)
+            for toolkit, end in BUNDLES[cpu].items()
         }),
     )
     for name in LIBRARIES

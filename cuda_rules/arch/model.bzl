@@ -16,7 +16,7 @@ SPECIFIC = "a"
 CUBIN = "cubin"
 PTX = "ptx"
 
-TOOLKITS = [(12, 8), (12, 9), (13, 0), (13, 1), (13, 2), (13, 3), (13, 4), (13, 5)]
+TOOLKITS = [(12, 6), (12, 8), (12, 9), (13, 0), (13, 1), (13, 2), (13, 3), (13, 4), (13, 5)]
 
 _FIRST_FAMILY_TOOLKIT = (12, 9)
 
@@ -40,12 +40,12 @@ GPUS = {
     (8, 8): _gpu(since = (13, 0)),
     (8, 9): _gpu(),
     (9, 0): _gpu(specific = True),
-    (10, 0): _gpu(family = "10.0"),
-    (10, 1): _gpu(family = "10.1", until = (12, 9), tegra = True, renamed = (11, 0)),
+    (10, 0): _gpu(family = "10.0", since = (12, 8)),
+    (10, 1): _gpu(family = "10.1", since = (12, 8), until = (12, 9), tegra = True, renamed = (11, 0)),
     (10, 3): _gpu(family = "10.0", since = (12, 9)),
     (10, 7): _gpu(family = "10.0", since = (13, 4)),
     (11, 0): _gpu(family = "11.0", since = (13, 0), tegra = True),
-    (12, 0): _gpu(family = "12.0"),
+    (12, 0): _gpu(family = "12.0", since = (12, 8)),
     (12, 1): _gpu(family = "12.0", since = (12, 9)),
 }
 

@@ -8,9 +8,10 @@ from pathlib import PurePosixPath
 
 from cuda_rules.audit.library import Library
 
-# Python's C API, and the parts of glibc that every Python process has loaded.
-_PROCESS = (
-    r"_?Py(?!Init_)[A-Z_]\w*"
+PYTHON_API = r"_?Py(?!Init_)[A-Z_]\w*"
+
+# That, and the parts of glibc that every Python process has loaded.
+_PROCESS = PYTHON_API + (
     r"|dl(addr1?|close|error|info|m?open|v?sym)|(pthread|sem|shm)_\w+|clock_get(res|time)"
 )
 

@@ -2,4 +2,7 @@
 
 PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 
-TORCHES = ["2.9", "2.10", "2.13"]
+# The bundle that has each one's. The rules' own Python is fetched anyway.
+PYTHON_HEADERS = {each: "python_headers_" + each.replace(".", "_") for each in PYTHONS} | {"3.12": "python"}
+
+TORCHES = ["2.9", "2.10", "2.12", "2.13", "2.14"]

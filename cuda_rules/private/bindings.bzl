@@ -80,7 +80,7 @@ def extension_info(deps, toolkit):
     if torch:
         requires = [("torch>=%s" if all([each.stable for each in torch]) else "torch==%s.*") % torch[0].torch]
     elif python and toolkit[0] == 12:
-        requires, runtime_folder = ["nvidia-cuda-runtime-cu12>=12.8"], "nvidia/cuda_runtime/lib"
+        requires, runtime_folder = ["nvidia-cuda-runtime-cu12>=12.%d" % min(toolkit[1], 8)], "nvidia/cuda_runtime/lib"
     elif python:
         requires, runtime_folder = ["nvidia-cuda-runtime==%d.*" % toolkit[0]], "nvidia/cu%d/lib" % toolkit[0]
     return CudaExtensionInfo(

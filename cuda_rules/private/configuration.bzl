@@ -29,7 +29,7 @@ def declare_toolkits(name, default):
         default: The toolkit of a platform that names none.
     """
     names = [_cuda_name(toolkit) for toolkit in TOOLKITS]
-    native.constraint_setting(name = name, default_constraint_value = default)
+    native.constraint_setting(name = name, default_constraint_value = _cuda_name(parse_toolkit(default)))
     _chosen_toolkit(name = "chosen", of_platform = select({cuda: cuda for cuda in names}))
     for cuda, toolkit in zip(names, TOOLKITS):
         native.constraint_value(name = cuda, constraint_setting = name)

@@ -2,6 +2,7 @@
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
+load("@environment//:variables.bzl", "HOST_CPU")
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("//cuda_rules:arch/model.bzl", "CUBIN", "images_for", "listed_gpus", "plan")
@@ -34,7 +35,7 @@ def _split(ctx, recipe, command, listed):
 def _cuda_library_impl(ctx):
     selection = ctx.attr._selection[CudaSelectionInfo]
     cc = host_compiler(ctx)
-    recipe = read_recipe(ctx, cc, ctx.attr.defines + ctx.attr.host_defines, ctx.attr.local_defines + ctx.attr.host_local_defines)
+    recipe = read_recipe(ctx, cc, ctx.attr.defines + ctx.attr.host_defines, ctx.attr.local_defines + ctx.attr.host_local_defines, ctx.attr._python)
     images = plan(selection.listed, selection.toolchain.version, ctx.attr.min_arch, ctx.attr.archs)
     if ctx.attr.rdc:
         images = [image for image in images if image[1] == CUBIN]  # A device link makes no PTX.
@@ -84,6 +85,7 @@ _cuda_library = rule(
         "rdc": attr.bool(doc = "Compile relocatable device code, to be linked with all other such code."),
         "x86_64_compiler": attr.label(cfg = _to_x86_64, doc = "Set by the macro, on other CPUs."),
         "_check_cpu_independent": attr.label(default = "//cuda_rules:check_cpu_independent"),
+        "_python": attr.label(default = "//cuda_rules/extensions:python"),
         "_static_runtime": attr.label(default = ":static_runtime"),
     },
     exec_groups = EXEC_GROUPS,
@@ -100,7 +102,7 @@ def cuda_library(name, cpu_independent = False, **kwargs):
         cpu_independent: Declares that the device code is the same for every CPU.
         **kwargs: The other attributes in docs/rules.md, and those common to all rules.
     """
-    if cpu_independent != False:
+    if cpu_independent != False and HOST_CPU == "x86_64":
         kwargs["x86_64_compiler"] = select({
             Label("@platforms//cpu:x86_64"): None,
             "//conditions:default": Label("@bazel_tools//tools/cpp:current_cc_toolchain"),

@@ -2,6 +2,7 @@
 
 load(":compiler.bzl", "compile_flags")
 load(":recipe.bzl", "expanded")
+load(":toolchain.bzl", "toolchain_of")
 
 _STANDARD = "-std=c++17"
 _DEFAULTS = ["--expt-relaxed-constexpr", "--compress-mode=size", "-Xfatbin=-compress-all"]
@@ -143,9 +144,10 @@ def cuda_command(ctx, cc, images):
         cc_flags += asked[-1:]
 
     own_mode = [option for option in copts if _name(option) in ["compress-mode", "no-compress"]]
+    defaults = _DEFAULTS if toolchain_of(ctx).version >= (12, 8) else [flag for flag in _DEFAULTS if _name(flag) != "compress-mode"]
     nvcc_flags = (
         standard +
-        [flag for flag in _DEFAULTS if not (own_mode and "compress" in flag)] +
+        [flag for flag in defaults if not (own_mode and "compress" in flag)] +
         for_nvcc +
         ["-Xcompiler=" + option.replace(",", "\\,") for option in host_copts] +
         ["-Xptxas=" + option for option in expanded(ctx, ctx.attr.ptxasopts)] +

@@ -69,7 +69,7 @@ def _unit(library, source):
     key = "%s//%s:%s %s" % (library.workspace_name, library.package, library.name, source.short_path)
     return struct(source = source, id = "%s_%x" % (stem, hash(key) & 0xffffffff))
 
-def read_recipe(ctx, cc, defines, local_defines):
+def read_recipe(ctx, cc, defines, local_defines, last_resort = None):
     """Reads a library's sources, headers and macros.
 
     Args:
@@ -77,6 +77,7 @@ def read_recipe(ctx, cc, defines, local_defines):
         cc: From `host_compiler`.
         defines: Macros for it and its dependents.
         local_defines: Macros for it alone.
+        last_resort: A library whose headers are found if no other has one of that name.
 
     Returns:
         A struct: `units`, each a source and its id; `headers` and `preprocessor_flags` to compile
@@ -88,15 +89,17 @@ def read_recipe(ctx, cc, defines, local_defines):
     # The tools add the toolkit's folders where nvcc does.
     toolkit = include_folders(toolchain_of(ctx).headers)
     system = context.system_includes.to_list() + context.external_includes.to_list()
+    last = last_resort[CcInfo].compilation_context if last_resort else None
     return struct(
         units = [_unit(ctx.label, file) for file in ctx.files.srcs if file.extension in _SOURCES],
         public = public,
-        headers = context.headers,
+        headers = depset(transitive = [context.headers, last.headers]) if last else context.headers,
         preprocessor_flags = (
             ["-D" + define for define in context.defines.to_list() + local_defines] +
             ["-iquote" + folder for folder in context.quote_includes.to_list()] +
             ["-I" + folder for folder in context.includes.to_list() if folder not in toolkit] +
-            ["-isystem" + folder for folder in system if folder not in toolkit]
+            ["-isystem" + folder for folder in system if folder not in toolkit] +
+            ["-idirafter" + folder for folder in (include_folders(last) if last else [])]
         ),
     )
 

@@ -46,7 +46,7 @@ cuda_toolchain = rule(
 def _cuda_selection_impl(ctx):
     toolchain = ctx.toolchains[_TYPE]
     if not toolchain:
-        fail("no toolchain is registered for CUDA %s on this platform; choose a pinned toolkit with --%s, or pin this one" % (
+        fail("CUDA %s is not pinned for this CPU and host; choose another release with --%s. CUDA 12.6 builds only for x86_64, and an aarch64 host only for itself, with CUDA 13" % (
             ctx.attr._toolkit[config_common.FeatureFlagInfo].value,
             "//cuda_rules:toolkit",
         ))

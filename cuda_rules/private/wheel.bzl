@@ -131,6 +131,7 @@ def _make(ctx, base, metadata, contents, part = None, loader = None):
     ctx.actions.write(spec, json.encode({
         "entry_points": ctx.attr.entry_points if own else {},
         "files": [(path, file.path) for path, file in files],
+        "for_any_python": [(each.path, each.form.file.path) for each in contents if wheel_tags[1] == "none" and not ctx.attr.python_tag],
         "gpus": [version_name(_gpu(tag)) for tag in tags if native_code],
         "is_part": part != None,
         "loader": loader,

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -15,6 +16,8 @@ from typing import Any
 
 from cuda_rules import arch
 from cuda_rules.audit.__main__ import main as audit
+from cuda_rules.audit.library import read as read_library
+from cuda_rules.audit.symbols import PYTHON_API
 from cuda_rules.wheel import archive, metadata
 from cuda_rules.wheel.metadata import WheelError
 
@@ -50,6 +53,17 @@ def _added(spec: dict[str, Any]) -> _Files:
         yield from _loader(spec["loader"]["folder"], spec["loader"]["about"])
 
 
+def _check_free_of_python(spec: dict[str, Any]) -> None:
+    """A source can include Python.h without a binding, and then the tag would fit every Python."""
+    for name, path in spec["for_any_python"]:
+        symbols = read_library(Path(path), name, inside=False).undefined
+        if used := [symbol for symbol in symbols if re.fullmatch(PYTHON_API, symbol)]:
+            raise WheelError(
+                f"{name} calls {used[0]}, but no binding says for which Python; add "
+                "@flashinfer_bazel//cuda_rules/extensions:python or :python_abi3 to its deps"
+            )
+
+
 def _write(spec: dict[str, Any], output: Path) -> None:
     packed, packed_info = archive.members(Path(spec["python_wheel"]))
     payload = {} if spec["is_part"] else packed
@@ -78,6 +92,7 @@ def _required_modules(spec: dict[str, Any]) -> list[str]:
 def main(spec_file: str, output: str, *audit_options: str) -> int:
     spec = json.loads(Path(spec_file).read_text())
     try:
+        _check_free_of_python(spec)
         _write(spec, Path(output))
     except WheelError as error:
         print(f"cuda_wheel: {error}", file=sys.stderr)

@@ -33,6 +33,9 @@ def test_lock_is_current_and_holds_hashes_not_addresses(name):
     bundle, lock = BUNDLES[name], LOCKS[name]
     for key in {*bundle, *lock} - REGISTRIES - {"solve"}:
         assert lock[key] == bundle[key]
+    if not bundle.get("locked", True):
+        assert lock == bundle
+        return
     for registry in REGISTRIES & set(bundle):
         pinned = {pin.split()[0].lower(): pin.split()[1] for pin in lock[registry]}
         for spec in bundle[registry]:
@@ -44,6 +47,13 @@ def test_lock_is_current_and_holds_hashes_not_addresses(name):
 def test_bazelisk_gets_the_same_bazel():
     version = Path(".bazelversion").read_text().strip()
     assert any(pin.startswith(f"bazel {version} ") for pin in LOCKS["bazel"]["conda"])
+
+
+def test_an_aarch64_host_gets_its_own_programs_and_the_same_headers(monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    for name in ("audit_libraries", "bazel", "cuda_130", "gcc_aarch64", "python", "rattler"):
+        assert json.loads(install.lock_text(name))["cpu"] == "aarch64"
+    assert json.loads(install.lock_text("cutlass")) == LOCKS["cutlass"]
 
 
 def test_tests_run_under_the_pinned_python():
@@ -93,8 +103,8 @@ def test_conda_download_is_verified(tmp_path, monkeypatch):
     monkeypatch.setenv("CONDA_CHANNEL_ALIAS", tmp_path.as_uri())
     monkeypatch.setenv("RATTLER_CACHE_DIR", str(tmp_path / "cache"))
 
-    assert conda.resolve(["demo"], solve=False) == [f"demo 1 0 {sha256(package)}"]
+    assert conda.resolve(["demo"], "x86_64", solve=False) == [f"demo 1 0 {sha256(package)}"]
     with pytest.raises(FetchError, match="no package with this version, build and hash: demo 1 0"):
-        conda.install([f"demo 1 0 {WRONG}"], tmp_path / "prefix", fixed=False)
-    conda.install([f"demo 1 0 {sha256(package)}"], tmp_path / "prefix", fixed=False)
+        conda.install([f"demo 1 0 {WRONG}"], tmp_path / "prefix", "x86_64", fixed=False)
+    conda.install([f"demo 1 0 {sha256(package)}"], tmp_path / "prefix", "x86_64", fixed=False)
     assert (tmp_path / "prefix/demo").read_text() == "1"

@@ -30,12 +30,12 @@ def test_builds_and_fetches_only_its_toolchain(consumer):
     }
     assert fetched == {
         "audit_libraries",
-        "cuda_129",
-        "cudart_12_x86_64",
+        "cuda_126",
+        "cudart_126_x86_64",
         "cudart_static_12_x86_64",
         "driver_x86_64",
         "environment",
-        "gcc_x86_64",
+        "gcc13_x86_64",
         "python",
     }
 
@@ -61,7 +61,8 @@ def test_builds_from_a_commit(clone, override):
 
     copy.workspace = shutil.move(copy.root / "examples/consumer", copy.root.with_name("consumer"))
     module = copy.workspace / "MODULE.bazel"
-    module.write_text(module.read_text().partition("local_path_")[0] + override(copy.root, commit))
+    source = override(copy.root, commit)
+    module.write_text(re.sub(r"local_path_override\([^)]*\)", lambda _: source, module.read_text()))
     assert "1 test passes" in copy.bazel("test", "//...")
     copy.bazel("shutdown")
 
@@ -100,7 +101,7 @@ def test_a_project_brings_its_own_cutlass(consumer):
     manual = (consumer.root / "docs/toolchains.md").read_text()
     sample = re.search(r"```starlark\n([^`]*override_repo[^`]*)```", manual)[1]
     with (consumer.workspace / "MODULE.bazel").open("a") as module:
-        module.write(sample.replace("third_party/cutlass", "own"))
+        module.write(re.sub(r"pins = .*", "", sample).replace("third_party/cutlass", "own"))
     assert "1 test passes" in consumer.bazel("test", "//uses:a")
 
 
@@ -118,6 +119,24 @@ def test_a_function_that_pytorch_does_not_export_is_refused(consumer):
     output = consumer.bazel("build", version, "//calls:a", status=1)
     assert "data_ptr<char16_t>" in output
     assert "data_ptr<float>" not in output
+
+
+def test_python_h_needs_no_dependency_but_the_wheel_must_know(consumer):
+    (consumer.workspace / "bare").mkdir()
+    (consumer.workspace / "bare/a.cu").write_text(
+        '#include <Python.h>\nextern "C" PyObject* PyInit_a() { return PyLong_FromLong(1); }\n'
+    )
+    (consumer.workspace / "bare/BUILD.bazel").write_text(
+        'load("@flashinfer_bazel//cuda_rules:defs.bzl",'
+        '"cuda_library", "cuda_module", "cuda_wheel")\n'
+        'cuda_library(name = "library", srcs = ["a.cu"])\n'
+        'cuda_module(name = "a", deps = [":library"])\n'
+        'cuda_wheel(name = "wheel", modules = [":a"])\n'
+    )
+    consumer.bazel("build", "//bare:a")
+    assert "calls PyLong_FromLong, but no binding" in consumer.bazel(
+        "build", "//bare:wheel", status=1
+    )
 
 
 def test_pytorchs_variable_stands_in_for_the_list(consumer):

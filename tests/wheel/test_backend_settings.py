@@ -38,7 +38,7 @@ def test_an_installed_pytorch_sets_the_defaults(tmp_path, monkeypatch):
     )
     monkeypatch.syspath_prepend(tmp_path)
     folder = f"--repo_env=CUDA_RULES_TORCH={tmp_path / 'torch'}"
-    assert {flag("torch_version", "2.11"), flag("toolkit", "12.8"), folder} <= set(options())
+    assert {flag("torch_version", "2.11"), flag("toolkit", "12.6"), folder} <= set(options())
     assert flag("toolkit", "12.9") in options({"cuda": "12.9"})
 
 

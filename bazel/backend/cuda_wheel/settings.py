@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import re
 import shlex
 import sys
@@ -23,7 +24,8 @@ def _installed_torch() -> dict[str, str]:
     folder = Path(spec.origin).parent
     text = (folder / "version.py").read_text(encoding="utf-8")
     found = dict(re.findall(r"^(__version__|cuda)\b.*= '(\d+\.\d+)", text, re.MULTILINE))
-    cuda = {"cuda": "12.8"} if found.get("cuda", "").startswith("12.") else {}
+    major, _, minor = found.get("cuda", "").partition(".")
+    cuda = {"cuda": "12.8" if int(minor) >= 8 else "12.6"} if major == "12" else {}
     return {"torch": found["__version__"], "torch-folder": str(folder), **cuda}
 
 
@@ -31,7 +33,8 @@ def read(table: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, str]
     """Returns the settings, each as text."""
     listed = os.environ.get("TORCH_CUDA_ARCH_LIST", "").strip()
     given = {**table, **({"archs": listed} if listed else {}), **options}
-    settings = {"cpu": "x86_64", "python": "{}.{}".format(*sys.version_info), "target": "//:wheel"}
+    python = "{}.{}".format(*sys.version_info)
+    settings = {"cpu": platform.machine(), "python": python, "target": "//:wheel"}
     settings.update(_installed_torch())
     for key, value in given.items():
         if key not in _KEYS:
@@ -52,7 +55,7 @@ def read(table: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, str]
 def bazel_options(settings: Mapping[str, str]) -> list[str]:
     """Spells the settings for `bazel build`."""
     return [
-        f"--platforms={_RULES}bazel/platforms:{settings['cpu']}_cu130",
+        f"--platforms={_RULES}bazel/platforms:{settings['cpu']}",
         *(
             f"--{_RULES}cuda_rules:{_FLAGS[key]}={settings[key]}"
             for key in _FLAGS

@@ -49,7 +49,7 @@ def test_kernel_with_needs(text, toolkit, kernel, images):
     [
         ("8.0 compute_90a", r"'compute_90a'.*never embedded.*'9\.0a 9\.0\+PTX'"),
         ("120f-virtual", r"'120f-virtual'.*never embedded"),
-        ("7.0", r"'7\.0'.*CUDA 12\.8 to 12\.9"),
+        ("7.0", r"'7\.0'.*CUDA 12\.6 to 12\.9"),
         ("10.7a", r"'10\.7a'.*CUDA 13\.4"),
         ("10.1a", r"'10\.1a'.*calls this GPU 11\.0a"),
         ("8.0a", r"'8\.0a'.*use 8\.0$"),
@@ -58,7 +58,7 @@ def test_kernel_with_needs(text, toolkit, kernel, images):
         ("9.5", r"'9\.5'.*no such GPU"),
         ("native", "'native'.*machine that builds.*nvidia-smi"),
         ("8.0 Auto", "'Auto'.*machine that builds"),
-        ("Volta", r"'Volta'.*CUDA 12\.8 to 12\.9"),
+        ("Volta", r"'Volta'.*CUDA 12\.6 to 12\.9"),
         ("Maxwell+Tegra", "'Maxwell.Tegra'.*before Volta"),
         ("Hopper+Tegra", "'Hopper.Tegra'.*not an architecture"),
         (" ;, ", "empty"),

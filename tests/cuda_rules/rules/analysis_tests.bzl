@@ -18,7 +18,7 @@ def _refusal(settings):
 _refusal_test = _refusal({})
 _conditional_ptx_test = _refusal({_ARCHS: "8.0 compute_90a"})
 _old_toolkit_test = _refusal({_ARCHS: "12.0f", _TOOLKIT: "cu128"})
-_unpinned_toolkit_test = _refusal({_TOOLKIT: "13.1"})
+_unpinned_toolkit_test = _refusal({_TOOLKIT: "12.6", "//command_line_option:platforms": [str(Label("//bazel/platforms:aarch64"))]})
 
 def _module_impl(ctx):
     env = analysistest.begin(ctx)
@@ -69,7 +69,7 @@ def analysis_test_suite(name):
     _unserved_test(name = name + "_unserved", target_under_test = module)
     _conditional_ptx_test(name = name + "_conditional_ptx", target_under_test = portable, message = "write '9.0a 9.0+PTX'")
     _old_toolkit_test(name = name + "_old_toolkit", target_under_test = portable, message = "'12.0f': CUDA 12.8 cannot compile it")
-    _unpinned_toolkit_test(name = name + "_unpinned_toolkit", target_under_test = portable, message = "no toolchain is registered for CUDA 13.1")
+    _unpinned_toolkit_test(name = name + "_unpinned_toolkit", target_under_test = portable, message = "CUDA 12.6 is not pinned for this CPU")
 
     for index, (attrs, message) in enumerate([
         ({"copts": ["-arch=sm_90a"]}, "copts may not hold '-arch'"),

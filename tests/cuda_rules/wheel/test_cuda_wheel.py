@@ -102,7 +102,8 @@ def finish(tmp_path, capsys):
         spec["metadata"] = described | {"distribution": "mine", "version": "1", "requires": []}
         spec["metadata"].update(fields)
         (tmp_path / "required.json").write_text('{"9.0": ["hopper"]}')
-        spec.update(gpus=gpus, required_by_gpu=str(tmp_path / "required.json"))
+        spec.update(for_any_python=[], gpus=gpus)
+        spec.update(required_by_gpu=str(tmp_path / "required.json"))
         spec.update(python_wheel=packed.filename, files=[[name, __file__] for name in files])
         (tmp_path / "spec.json").write_text(json.dumps(spec))
         output = tmp_path / "mine-1-py3-none-any.whl"

@@ -9,13 +9,20 @@ else:
     from flashinfer_gemm.autotuner import autotune
     from flashinfer_gemm.gemm import (
         bmm_fp8,
+        bmm_mxfp8,
         mm_bf16_fp4,
+        mm_bf16_fp8,
+        mm_bf16_fp8_workspace_bytes,
         mm_fp4,
         mm_fp8,
+        mm_fp16_fp8,
+        mm_fp16_fp8_workspace_bytes,
         mm_mxfp8,
+        mm_mxfp8_mxfp4,
         prepare_bf16_fp4_weights,
         prepare_low_latency_gemm_weights,
     )
+    from flashinfer_gemm.grouped_mm import grouped_mm_fp4, grouped_mm_fp8, grouped_mm_mxfp8
     from flashinfer_gemm.nn import QuantizedLinear, QuantizedWeight, linear
     from flashinfer_gemm.quantization import *  # noqa: F403
     from flashinfer_gemm.version import __version__
@@ -26,11 +33,20 @@ else:
         "__version__",
         "autotune",
         "bmm_fp8",
+        "bmm_mxfp8",
+        "grouped_mm_fp4",
+        "grouped_mm_fp8",
+        "grouped_mm_mxfp8",
         "linear",
         "mm_bf16_fp4",
+        "mm_bf16_fp8",
+        "mm_bf16_fp8_workspace_bytes",
         "mm_fp4",
         "mm_fp8",
+        "mm_fp16_fp8",
+        "mm_fp16_fp8_workspace_bytes",
         "mm_mxfp8",
+        "mm_mxfp8_mxfp4",
         "prepare_bf16_fp4_weights",
         "prepare_low_latency_gemm_weights",
     ]

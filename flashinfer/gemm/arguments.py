@@ -75,6 +75,12 @@ def check_on_gpu(name: str, tensor: Tensor) -> None:
         raise ValueError(f"{name} must be a CUDA tensor")
 
 
+def result_dtype(out: Tensor | None, out_dtype: torch.dtype | None) -> torch.dtype:
+    """Returns the dtype that was asked for, or else that of ``out``, or else bf16."""
+    dtype: torch.dtype = out_dtype or getattr(out, "dtype", torch.bfloat16)
+    return dtype
+
+
 def _result_shape(a: Tensor, b: Tensor, a_rows: Tensor | None, options: str) -> tuple[int, ...]:
     traits, words = traits_of(options), options.split()
     a_name, b_name = traits.name_of("a"), traits.name_of("b")

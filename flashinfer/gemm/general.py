@@ -1,5 +1,7 @@
 """Every format and every part of the epilogue behind one function, for the package's own layers."""
 
+import operator
+
 import torch
 from torch import Tensor
 
@@ -48,7 +50,7 @@ def matmul(
         out_dtype = torch.float16 if half else torch.bfloat16
     options = f"matmul {format}" if offsets is None else f"matmul {format} grouped"
     if n is not None:
-        options += f" n={n}"
+        options += f" n={operator.index(n)}"  # That makes a traced size a constant.
     return multiply(
         options, out_dtype, batch_invariant, enable_pdl, out, a, b,
         a_scale, b_scale, alpha, bias, offsets, alpha2, row_scales, column_scales, a_rows,

@@ -32,4 +32,18 @@ OPERATORS = {
     "mm_fp4": Traits(_DESCALES, "fp4_gemm"),
     "mm_mxfp8": Traits(_DESCALES, "mxfp8_gemm"),
     "mm_bf16_fp4": Traits(_DESCALES, "bf16_fp4_gemm"),
+    "mm_bf16_fp8": Traits(any_rank=True),
+    "mm_fp16_fp8": Traits(any_rank=True),
+    "mm_mxfp8_mxfp4": Traits(_DESCALES),
+    "bmm_mxfp8": Traits(_BATCHED | {"a_scale": "A_scale", "b_scale": "B_scale"}, "mxfp8_gemm"),
+    "fp8_blockscale_gemm_sm90": Traits(
+        {"a": "input", "b": "weight", "a_scale": "input_scale", "b_scale": "weight_scale"},
+        float_scales=True,
+    ),
+    "grouped_mm_fp8": Traits(_INDPTR),
+    "grouped_mm_mxfp8": Traits(_INDPTR | _DESCALES),
+    "grouped_mm_fp4": Traits(_INDPTR | _DESCALES),
+    "group_gemm_fp8_nt_groupwise": Traits(_INDPTR, float_scales=True),
+    "group_gemm_mxfp8_mxfp4_nt_groupwise": Traits(_INDPTR),
+    "group_gemm_nvfp4_nt_groupwise": Traits(_INDPTR),
 }

@@ -50,6 +50,30 @@ class Offer:
     workspace_bytes: int
 
 
+class Module:
+    """The tactics of one library. ``export`` finds its functions, or is None if it did not load."""
+
+    def __init__(self, name: str, export: Callable[[str], Callable[..., Any]] | None) -> None:
+        self.tactics: list[Tactic] = []
+        if export:
+            self._offer = export("offer")
+            for index, tactic in enumerate(export("tactic_names")()):
+                self.tactics.append(
+                    Tactic(str(tactic), name, functools.partial(export("bind"), index))
+                )
+
+    def answer(self, call: Call) -> tuple[Tactic | None, list[Offer]] | None:
+        """Returns its own choice and all that support a call, or None if the result is empty."""
+        if not self.tactics:
+            return None, []
+        if not (answer := list(self._offer(*call.with_names()))):
+            return None
+        default, *workspaces = answer
+        offers = [Offer(*pair) for pair in zip(self.tactics, workspaces, strict=True)]
+        chosen = self.tactics[default] if default >= 0 else None
+        return chosen, [offer for offer in offers if offer.workspace_bytes >= 0]
+
+
 class Catalog:
     """The tactics of one device: those of the modules that have an image for its GPU."""
 
@@ -57,35 +81,40 @@ class Catalog:
         self.device = device
         self.gpu = gpu
         self._loader = loader
-        self._modules: dict[str, tuple[Callable[..., Any], list[Tactic]]] = {}
         self._passed: dict[Tactic, bool] = {}
         untried = not env.flag("FLASHINFER_DISABLE_UNTRIED_KERNELS")
-        for name in modules.MODULES:
-            if name == modules.PORTABLE:
-                self._load(name)
-            elif (untried or name in modules.RUN_ON_HARDWARE) and loader.choose(name, gpu):
-                try:
-                    self._load(name)
-                except (JITError, MissingJITCacheError) as error:
-                    _warn(f"the kernels of {name} are not used on {device}: {error}")
+        # Each is loaded when a call first gets as far as it, since the JIT may have to compile it.
+        self._modules: dict[str, Module | None] = {
+            name: None
+            for name in modules.MODULES
+            if (untried or name in modules.RUN_ON_HARDWARE) and loader.choose(name, gpu)
+        }
+        if modules.PORTABLE not in self._modules:
+            loader.load(modules.PORTABLE, gpu)  # This raises the error that says why.
 
-    def _load(self, name: str) -> None:
-        export = self._loader.load(name, self.gpu).get_function
-        tactics = [
-            Tactic(str(tactic), name, functools.partial(export("bind"), index))
-            for index, tactic in enumerate(export("tactic_names")())
-        ]
-        self._modules[name] = export("offer"), tactics
+    def _module(self, name: str) -> Module:
+        module = self._modules[name]
+        if module is None:
+            try:
+                module = Module(name, self._loader.load(name, self.gpu).get_function)
+            except (JITError, MissingJITCacheError) as error:
+                if name == modules.PORTABLE:
+                    raise
+                _warn(f"the kernels of {name} are not used on {self.device}: {error}")
+                module = Module(name, None)
+            self._modules[name] = module
+        return module
 
     @property
     def tactics(self) -> list[Tactic]:
         """All that the device can load, whether or not they have been checked or set aside."""
-        return [tactic for _, tactics in self._modules.values() for tactic in tactics]
+        return [tactic for name in self._modules for tactic in self._module(name).tactics]
 
     @functools.cached_property
     def build(self) -> str:
-        """A digest of the loaded libraries."""
-        paths = [self._loader.choose(name, self.gpu).path for name in self._modules]
+        """A digest of the libraries that load."""
+        loaded = (name for name in self._modules if self._module(name).tactics)
+        paths = [self._loader.choose(name, self.gpu).path for name in loaded]
         return hashlib.sha256("".join(sha256(path) for path in paths if path).encode()).hexdigest()
 
     def offers(self, call: Call, only: str | None = None) -> Iterator[Offer]:
@@ -97,24 +126,26 @@ class Catalog:
             if only in (None, offer.tactic.name) and self._trusts(offer.tactic):
                 yield offer
 
-    def _supporting(self, call: Call) -> list[Offer]:
-        defaults: list[Offer] = []
+    def _supporting(self, call: Call) -> Iterator[Offer]:
         others: list[Offer] = []
-        for ask, tactics in self._modules.values():
-            if not (answer := list(ask(*call.with_names()))):
-                return []
-            default, *workspaces = answer
-            for index, (tactic, workspace) in enumerate(zip(tactics, workspaces, strict=True)):
-                if workspace >= 0:
-                    (defaults if index == default else others).append(Offer(tactic, workspace))
-        return defaults + others
+        for name in self._modules:
+            if modules.GROUPED.get(name, call.has("grouped")) != call.has("grouped"):
+                continue
+            answer = self._module(name).answer(call)
+            if answer is None:
+                return
+            default, offers = answer
+            yield from (offer for offer in offers if offer.tactic is default)
+            others += (offer for offer in offers if offer.tactic is not default)
+        yield from others
 
     def fault_of(self, tactic: Tactic) -> str | None:
         """Runs a tactic on each sample that it supports, and describes the first wrong result."""
         # The caller's own operands would prove little: warm-up runs often pass zeros.
         fault: str | None = "it supports none of the samples"
         for sample in samples.make(self.device):
-            if all(offer.tactic != tactic for offer in self._supporting(sample.call)):
+            _, offers = self._module(tactic.module).answer(sample.call) or (None, [])
+            if all(offer.tactic != tactic for offer in offers):
                 continue
             try:
                 tactic.run(sample.call)

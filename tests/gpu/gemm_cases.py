@@ -9,9 +9,11 @@ import numpy as np
 import torch
 
 import flashinfer_gemm
+from flashinfer_gemm import gemm
 from flashinfer_gemm.gemm import force_tactic, gemm_fp8_nt_groupwise, record_tactics
 from flashinfer_gemm.gemm.formats import FORMATS
 from flashinfer_gemm.gemm.general import matmul
+from flashinfer_gemm.gemm.operators import OPERATORS, Traits
 from flashinfer_gemm.gemm.packing import pack
 from tests import reference
 from tests.reference import LAYOUT_8X4, LAYOUT_128X4
@@ -36,9 +38,7 @@ class Case:
 
     def name_of(self, argument):
         """Spells `a`, `b` or `out_dtype` as this operator does."""
-        if self.function is flashinfer_gemm.bmm_fp8:
-            return {"a": "A", "b": "B", "out_dtype": "dtype"}[argument]
-        return argument
+        return OPERATORS.get(self.function.__name__, Traits()).name_of(argument)
 
     def poisoned(self, dtype=torch.bfloat16):
         return torch.full_like(self.expected, torch.nan, dtype=dtype)
@@ -244,6 +244,88 @@ def general(rng, m, n, k, format, scales=False, groups=0, gather=False, offsets=
     return Case(matmul, arguments, expected)
 
 
+def mm_16bit_fp8(rng, m, n, k, tokens):
+    case = general(rng, m, n, k, f"{tokens}_fp8")
+    arguments = {"a": case.arguments["a"], "b": case.arguments["b"], "alpha": scalar(0.375)}
+    return Case(getattr(gemm, f"mm_{tokens}_fp8"), arguments, 0.375 * case.expected)
+
+
+def mm_mxfp8_mxfp4(rng, m, n, k):
+    case = general(rng, m, n, k, "mxfp8_mxfp4")
+    a, b, a_descale, b_descale = map(case.arguments.get, ("a", "b", "a_scale", "b_scale"))
+    arguments = {"a": a, "b": b.T, "a_descale": a_descale, "alpha": scalar([0.375])}
+    arguments["b_descale"] = b_descale.view(-(-n // 128) * 128, -1)
+    return Case(gemm.mm_mxfp8_mxfp4, arguments, 0.375 * case.expected)
+
+
+def bmm_mxfp8(rng, m, n, k, separate=False, batch=3):
+    """Each operand is quantized whole, or one matrix at a time if `separate`."""
+    arguments, exact = {"dtype": torch.bfloat16}, []
+    for name, rows in ("A", m), ("B", n):
+        values, scales, numbers = operand(rng, "mxfp8", batch * rows, k)
+        each = [swizzled(part) for part in scales.view(batch, rows, k // 32)]
+        arguments[f"{name}_scale"] = torch.stack(each) if separate else swizzled(scales)
+        arguments[name] = values.view(batch, rows, k)
+        exact.append(numbers.view(batch, rows, k))
+    arguments["B"] = arguments["B"].mT
+    return Case(gemm.bmm_mxfp8, arguments, exact[0] @ exact[1].mT)
+
+
+def blockscaled(rng, m, n, k):
+    case = groupwise(rng, m, n, k, "MN", (128, 128, 128))
+    arguments = {name: case.arguments[name] for name in ("a", "b", "a_scale", "b_scale")}
+    return Case(gemm.gemm_fp8_nt_blockscaled, arguments, case.expected)
+
+
+def blockscale_sm90(rng, m, n, k, rows_per_scale):
+    case = groupwise(rng, m, n, k, "K", (1, rows_per_scale, 128))
+    a, b, a_scale, b_scale = map(case.arguments.get, ("a", "b", "a_scale", "b_scale"))
+    padded = torch.nn.functional.pad(a_scale.T, (0, -m % 4)).contiguous()[:, :m]
+    arguments = {"input": a, "weight": b, "input_scale": padded, "weight_scale": b_scale}
+    return Case(gemm.fp8_blockscale_gemm_sm90, arguments, case.expected)
+
+
+def grouped_mm(rng, m, n, k, format):
+    case = general(rng, m, n, k, format, groups=4)
+    a, b, a_scale, b_scale, offsets = map(
+        case.arguments.get, ("a", "b", "a_scale", "b_scale", "offsets")
+    )
+    arguments = {"a": a, "b": b, "m_indptr": offsets}
+    if format == "groupwise":
+        arguments |= {"a_scale": a_scale.T.contiguous(), "b_scale": b_scale.mT.contiguous()}
+        return Case(gemm.group_gemm_fp8_nt_groupwise, arguments, case.expected)
+    if format != "fp8":
+        arguments |= {"a_descale": a_scale, "b_descale": b_scale.view(4, -(-n // 128) * 128, -1)}
+    if format == "mxfp8":
+        return Case(flashinfer_gemm.grouped_mm_mxfp8, arguments, case.expected)
+    arguments["alpha"] = scalar([0.375])
+    if format == "fp8":
+        return Case(flashinfer_gemm.grouped_mm_fp8, arguments, 0.375 * case.expected)
+    arguments["block_size"] = 16 if format == "nvfp4" else 32
+    return Case(flashinfer_gemm.grouped_mm_fp4, arguments, 0.375 * case.expected)
+
+
+def group_gemm(rng, m, n, k, tokens, kind, groups=4):
+    """The scales of `a` end with those of the last group, and are NaN between the groups."""
+    offsets = random_offsets(rng, m, groups)
+    a, linear, exact_a = operand(rng, tokens, m, k)
+    b, b_scale, exact_b = zip(*(operand(rng, kind, n, k) for _ in range(groups)), strict=True)
+    width = -(-linear.shape[1] // 4) * 4
+    a_scale = linear.new_empty(0, width)
+    for group, rows in enumerate(linear.split(np.diff(offsets).tolist())):
+        gap = (offsets[group] + 127 * group) // 128 * 128 - len(a_scale)
+        parts = a_scale, linear.new_full((gap, width), 0xFF), swizzled(rows).view(-1, width)
+        a_scale = torch.cat(parts)
+    arguments = {"a": a, "b": stacked(b), "a_scale": a_scale}
+    arguments["b_scale"] = stacked([swizzled(each).view(-1, width) for each in b_scale])
+    arguments["m_indptr"] = gpu(np.array(offsets, np.int32))
+    function = gemm.group_gemm_mxfp8_mxfp4_nt_groupwise
+    if kind == "nvfp4":
+        function, arguments["alpha"] = gemm.group_gemm_nvfp4_nt_groupwise, factors(rng, groups)
+        exact_b = torch.stack(exact_b) * arguments["alpha"][:, None, None]
+    return Case(function, arguments, grouped_product(exact_a, exact_b, offsets))
+
+
 def released_bf16_fp4():
     """Weights that version 0.1.0 prepared and saved, with the result that it gave for them."""
     stored = Path(__file__).parents[1] / "released/0.1.0/prepared_bf16_fp4.safetensors"
@@ -286,6 +368,21 @@ VARIANTS = {
     "mxfp4_trtllm": _variant(mm_scaled, 32, 32, kind="mxfp4", trtllm=True),
     "bf16_fp4": _variant(mm_bf16_fp4, 16, 16),
     "bf16_fp4_unprepared": _variant(mm_bf16_fp4, 16, 16, backend="cute-dsl-native"),
+    "bf16_fp8": _variant(mm_16bit_fp8, 1, 16, tokens="bf16"),
+    "fp16_fp8": _variant(mm_16bit_fp8, 1, 16, tokens="fp16"),
+    "mxfp8_mxfp4": _variant(mm_mxfp8_mxfp4, 1, 32),
+    "bmm_mxfp8": _variant(bmm_mxfp8, 1, 32),
+    "bmm_mxfp8_separate": _variant(bmm_mxfp8, 1, 32, separate=True),
+    "blockscaled": _variant(blockscaled, 1, 16),
+    "blockscale_sm90": _variant(blockscale_sm90, 1, 16, rows_per_scale=128),
+    "blockscale_sm90_rows": _variant(blockscale_sm90, 1, 16, rows_per_scale=1),
+    "grouped_fp8": _variant(grouped_mm, 1, 16, format="fp8"),
+    "grouped_groupwise": _variant(grouped_mm, 1, 16, format="groupwise"),
+    "grouped_mxfp8": _variant(grouped_mm, 1, 32, format="mxfp8"),
+    "grouped_nvfp4": _variant(grouped_mm, 1, 16, format="nvfp4"),
+    "grouped_mxfp4": _variant(grouped_mm, 1, 32, format="mxfp4"),
+    "group_gemm_mxfp4": _variant(group_gemm, 1, 32, tokens="mxfp8", kind="mxfp4"),
+    "group_gemm_nvfp4": _variant(group_gemm, 1, 16, tokens="nvfp4", kind="nvfp4"),
 }
 
 # `matmul` in every format, as in "matmul_bf16_fp8+scales". Each suffix has all of those before it.
@@ -302,8 +399,15 @@ GENERAL_VARIANTS = {
 }
 VARIANTS |= GENERAL_VARIANTS
 
-# One variant for each operator and format.
+# One variant for each family of kernels.
 MAIN_VARIANTS = ["fp8_prepared", "bmm", "groupwise", "mxfp8", "nvfp4", "mxfp4", "bf16_fp4"]
+# Those, and one for each other path through the Python code.
+PATH_VARIANTS = [
+    *MAIN_VARIANTS,
+    *("bf16_fp8", "mxfp8_mxfp4", "bmm_mxfp8", "blockscale_sm90"),
+    *("grouped_fp8", "grouped_groupwise", "grouped_nvfp4", "group_gemm_nvfp4"),
+    *("matmul_bf16_mxfp4+gather", "matmul_fp8+scales"),
+]
 
 
 def make(variant, m=24, n=256, k=512, seed=0, **options):

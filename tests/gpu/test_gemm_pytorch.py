@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from tests.gpu.gemm_cases import MAIN_VARIANTS, make
+from tests.gpu.gemm_cases import PATH_VARIANTS, make
 
-pytestmark = pytest.mark.parametrize("variant", MAIN_VARIANTS)
+pytestmark = pytest.mark.parametrize("variant", PATH_VARIANTS)
 
 
 def activations(case):

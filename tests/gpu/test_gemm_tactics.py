@@ -1,5 +1,6 @@
 """Forced tactics, the check before first use, tuning and the self-test, on real kernels."""
 
+import copy
 import dataclasses
 import json
 import warnings
@@ -17,7 +18,7 @@ from flashinfer_gemm.gemm import (
     tactics,
     tuning,
 )
-from tests.gpu.gemm_cases import MAIN_VARIANTS, make
+from tests.gpu.gemm_cases import PATH_VARIANTS, make
 
 
 @pytest.fixture(autouse=True)
@@ -40,16 +41,17 @@ def add_untried_module(fault):
     tactics.catalog_of.cache_clear()
     dispatch.forget_launchers()
     catalog = tactics.catalog_of(torch.device("cuda", torch.cuda.current_device()))
-    offer, portable = catalog._modules[modules.PORTABLE]
+    module = copy.copy(catalog._module(modules.PORTABLE))
 
-    def copy(tactic):
+    def untried(tactic):
         def bind(*first):
             launcher = tactic.bind(*first)
             return lambda *call: launcher(*call) and (fault(call[0]), True)[1]
 
         return dataclasses.replace(tactic, name=f"untried_{tactic.name}", module="x", bind=bind)
 
-    catalog._modules = {"x": (offer, [copy(each) for each in portable]), **catalog._modules}
+    module.tactics = [untried(each) for each in module.tactics]
+    catalog._modules = {"x": module, **catalog._modules}
 
 
 FAULTS = {
@@ -113,7 +115,7 @@ def test_a_tactic_of_another_gpu_is_refused_before_any_launch():
 
 
 @pytest.mark.parametrize(
-    "variant", [*MAIN_VARIANTS, "groupwise_mn", "nvfp4_per_token", "nvfp4_trtllm"]
+    "variant", [*PATH_VARIANTS, "groupwise_mn", "nvfp4_per_token", "nvfp4_trtllm"]
 )
 def test_tuning_covers_the_buckets_and_keeps_results_right(variant, tmp_path):
     case, cache = make(variant, 200), tmp_path / "tuning.json"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from flashinfer_gemm.gemm import gemm_fp8_nt_groupwise
 from flashinfer_gemm.gemm.call import Call
-from tests.gpu.gemm_cases import E4M3, MAIN_VARIANTS, VARIANTS, make
+from tests.gpu.gemm_cases import E4M3, PATH_VARIANTS, VARIANTS, make
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -24,7 +24,7 @@ def test_any_whole_number_of_blocks(problems, variant, m, n, k):
     assert (problems[0]["m"], problems[0]["k"]) == (m, -(-k // multiple) * multiple)
 
 
-@pytest.mark.parametrize("variant", MAIN_VARIANTS)
+@pytest.mark.parametrize("variant", [name for name in PATH_VARIANTS if "matmul" not in name])
 def test_every_operator_takes_the_same_keywords(problems, variant):
     bias = torch.zeros(256, dtype=torch.bfloat16)
     make(variant)(batch_invariant=True, bias=bias, enable_pdl=False, skip_check=True)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.gpu.gemm_cases import MAIN_VARIANTS, make, released_bf16_fp4
+from tests.gpu.gemm_cases import MAIN_VARIANTS, PATH_VARIANTS, make, released_bf16_fp4
 
 GLOBAL_SCALES = ("alpha", "A_scale", "B_scale")
 
@@ -23,26 +23,26 @@ def like(tensor, offset=0, stride=None):
     return buffer.as_strided(tensor.shape, stride or tensor.stride(), offset)
 
 
-@pytest.mark.parametrize("variant", MAIN_VARIANTS)
+@pytest.mark.parametrize("variant", PATH_VARIANTS)
 def test_a_number_in_place_of_a_tensor(variant):
     case = make(variant)
     for name, _ in [*tensors_of(case), ("out", None), ("bias", None)]:
         refuses(case, name, "1" if name in GLOBAL_SCALES else 1.0, "must be .*a tensor")
 
 
-@pytest.mark.parametrize("variant", MAIN_VARIANTS)
+@pytest.mark.parametrize("variant", PATH_VARIANTS)
 def test_a_wrong_dtype(variant):
     case = make(variant)
     for name, tensor in [*tensors_of(case), ("out", case.poisoned())]:
         refuses(case, name, torch.empty_like(tensor, dtype=torch.int16), "int16")
 
 
-@pytest.mark.parametrize("variant", MAIN_VARIANTS)
+@pytest.mark.parametrize("variant", PATH_VARIANTS)
 def test_a_wrong_shape(variant):
     case = make(variant)
     for name, tensor in [*tensors_of(case), ("out", case.poisoned())]:
         refuses(case, name, tensor.new_empty(3, 5, 7, 16))
-        if name.lower() not in ("a", "b") and tensor.numel() > 1:
+        if name.lower() not in ("a", "b", "a_rows") and tensor.numel() > 1:
             refuses(case, name, tensor[:-1])
 
 

@@ -42,7 +42,7 @@ def test_a_wrong_shape(variant):
     case = make(variant)
     for name, tensor in [*tensors_of(case), ("out", case.poisoned())]:
         refuses(case, name, tensor.new_empty(3, 5, 7, 16))
-        if name.lower() not in ("a", "b", "a_rows") and tensor.numel() > 1:
+        if name not in map(case.name_of, ("a", "b", "a_rows")) and tensor.numel() > 1:
             refuses(case, name, tensor[:-1])
 
 

@@ -2,20 +2,36 @@
 
 import argparse
 import contextlib
+import functools
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
 from benchmarks import timing
 from benchmarks.gemm import operators, peers, report, shapes
+from benchmarks.gemm.contender import Contender
 
-_OPERATORS = {
+_OPERATORS: dict[str, tuple[Callable[[int, int], Contender], str]] = {
     "mm_fp8": (operators.mm_fp8, "cuBLASLt"),
     "bmm_fp8": (operators.bmm_fp8, "cuBLASLt"),
     "gemm_fp8_nt_groupwise": (operators.groupwise, "DeepGEMM"),
     "mm_mxfp8": (operators.mm_mxfp8, "cuBLAS bf16"),
     "mm_fp4": (operators.mm_fp4, "cuBLAS bf16"),
-    "mm_bf16_fp4": (operators.mm_bf16_fp4, "Humming"),
+    "mm_bf16_fp4": (operators.mm_bf16_fp4, "Humming: bf16 nvfp4"),
+    **{
+        f"{a}_{b}": (functools.partial(operators.linear, a, b), f"Humming: {a} {b}")
+        for a, b in (
+            ("fp16", "nvfp4"),
+            ("bf16", "mxfp4"),
+            ("fp16", "mxfp4"),
+            ("bf16", "fp8"),
+            ("fp16", "fp8"),
+            ("bf16", "groupwise"),
+            ("fp8", "mxfp4"),
+        )
+    },
+    "fp8_fp8": (functools.partial(operators.linear, "fp8", "fp8"), "`_scaled_mm`"),
 }
 
 
@@ -38,10 +54,25 @@ def _arguments() -> argparse.Namespace:
         metavar="RANKS",
         help="time the projections of open models at these tensor-parallel sizes",
     )
+    which.add_argument(
+        "--random",
+        type=int,
+        metavar="COUNT",
+        help="time this many seeded shapes, each with one M from the least to the greatest --m",
+    )
     parser.add_argument("--chain-only", action="store_true", help="skip timing calls on their own")
     parser.add_argument("--peers", type=Path, help="a folder with DeepGEMM and Humming installed")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     return parser.parse_args()
+
+
+def _problems(arguments: argparse.Namespace) -> list[tuple[int, int, list[int]]]:
+    """Returns N, K and the values of M for each weight."""
+    if arguments.random:
+        drawn = shapes.at_random(arguments.random, min(arguments.m), max(arguments.m))
+        return [(n, k, [m]) for m, n, k in drawn]
+    fixed = shapes.of_models(arguments.models) if arguments.models else arguments.shapes
+    return [(n, k, arguments.m) for n, k in fixed]
 
 
 def main() -> None:
@@ -52,19 +83,22 @@ def main() -> None:
         gpu = torch.cuda.get_device_name()
         run = report.Run(gpu, str(torch.__version__), timing.copy_bandwidth())
         print(report.setting(run), report.HEADING, sep="\n\n")
-        for n, k in shapes.of_models(arguments.models) if arguments.models else arguments.shapes:
+        for n, k, sizes in _problems(arguments):
             for name in arguments.operators:
                 set_up, peer = _OPERATORS[name]
-                contender = set_up(n, k)
+                contender, title = set_up(n, k), peer.partition(":")[0]
                 memory_us = contender.weight_bytes / run.bytes_per_us
-                for m in arguments.m:
+                for m in sizes:
                     theirs = others.measure(peer, m, n, k, alone)
                     ours = contender.measure(m, alone)
-                    run.rows.append(report.Row(name, peer, m, n, k, ours, theirs, memory_us))
+                    run.rows.append(report.Row(name, title, m, n, k, ours, theirs, memory_us))
                     print(report.line(run.rows[-1]), flush=True)
             if arguments.json:
                 run.save(arguments.json)
-    print("", report.ratios(run), report.worst_ratios(run), sep="\n\n")
+    if arguments.random:
+        print("", report.spread(run), sep="\n")
+    else:
+        print("", report.ratios(run), report.worst_ratios(run), sep="\n\n")
 
 
 if __name__ == "__main__":

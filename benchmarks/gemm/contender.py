@@ -30,6 +30,7 @@ class Contender:
     values: Tensor  # what they stand for, [N, K]
     # For M tokens: their values, and a function that multiplies them by weights into `out`.
     tokens: Callable[[int], tuple[Tensor, Multiply]]
+    out_dtype: torch.dtype = torch.bfloat16
 
     @property
     def weight_bytes(self) -> int:
@@ -43,7 +44,7 @@ class Contender:
     def calls(self, m: int) -> list[timing.Call]:
         """Returns a call for each copy of the weights, once one has given the right answer."""
         tokens, multiply = self.tokens(m)
-        out = torch.full((m, len(self.values)), torch.nan, dtype=torch.bfloat16, device="cuda")
+        out = torch.full((m, len(self.values)), torch.nan, dtype=self.out_dtype, device="cuda")
         multiply(self.copies[-1], out)
         rows = slice(None, None, m // _CHECKED_ROWS + 1)
         expected = tokens[rows].float() @ self.values.float().T

@@ -41,9 +41,42 @@ def mxfp8(rows: int, k: int) -> Scaled:
     return Scaled(codes, scales, _scaled(codes, torch.exp2(scales.float() - 127)))
 
 
-def nvfp4(rows: int, k: int) -> Scaled:
+def _fp4(rows: int, k: int, scales: Tensor, factors: Tensor) -> Scaled:
     codes = torch.randint(256, (rows, k // 2), dtype=torch.uint8, device="cuda")
-    scales = _scale_codes(0x30, 0x40, rows, k // 16)
     table = torch.tensor([*_E2M1, *(-value for value in _E2M1)], device="cuda")
     values = table[torch.stack([codes & 15, codes >> 4], dim=-1).int()]
-    return Scaled(codes, scales, _scaled(values, scales.view(torch.float8_e4m3fn).float()))
+    return Scaled(codes, scales, _scaled(values, factors))
+
+
+def nvfp4(rows: int, k: int) -> Scaled:
+    scales = _scale_codes(0x30, 0x40, rows, k // 16)
+    return _fp4(rows, k, scales, scales.view(torch.float8_e4m3fn).float())
+
+
+def mxfp4(rows: int, k: int) -> Scaled:
+    scales = _scale_codes(124, 128, rows, k // 32)
+    return _fp4(rows, k, scales, torch.exp2(scales.float() - 127))
+
+
+def fp8_by_row(rows: int, k: int) -> Scaled:
+    """Its scales are exact in 16 bits, in which a peer may keep them."""
+    codes, scales = fp8(rows, k), _scale_codes(16, 64, rows, 1).float() / 2048
+    return Scaled(codes, scales, _scaled(codes, scales))
+
+
+def weights(encoding: str, n: int, k: int) -> Scaled:
+    if encoding == "groupwise":
+        return groupwise(n, k, 128)
+    return {"fp8": fp8_by_row, "nvfp4": nvfp4, "mxfp4": mxfp4}[encoding](n, k)
+
+
+def tokens(encoding: str, m: int, k: int) -> tuple[Tensor, Tensor | None, Tensor]:
+    """Returns their codes, a scale for each if they are FP8, and their values."""
+    if encoding == "fp8":
+        return fp8_by_row(m, k)
+    values = bf16(m, k).to(out_dtype(encoding))
+    return values, None, values
+
+
+def out_dtype(tokens: str) -> torch.dtype:
+    return torch.float16 if tokens == "fp16" else torch.bfloat16

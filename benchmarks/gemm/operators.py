@@ -5,8 +5,9 @@ from torch import Tensor
 
 import flashinfer_gemm
 from benchmarks.gemm import operands
-from benchmarks.gemm.contender import Contender, Multiply
-from flashinfer_gemm.gemm import gemm_fp8_nt_groupwise
+from benchmarks.gemm.contender import Contender, Multiply, Weights
+from flashinfer_gemm.gemm import gemm_fp8_nt_groupwise, packing
+from flashinfer_gemm.gemm.general import matmul
 
 
 def mm_fp8(n: int, k: int) -> Contender:
@@ -88,3 +89,36 @@ def mm_bf16_fp4(n: int, k: int) -> Contender:
         )
 
     return Contender([codes, scales], w.values, tokens)
+
+
+def linear(token_encoding: str, weight_encoding: str, n: int, k: int) -> Contender:
+    """The GEMM that `linear` makes of such operands. FP8 has a scale for each token or channel."""
+    w = operands.weights(weight_encoding, n, k)
+    name = "_".join(dict.fromkeys((token_encoding, weight_encoding)))
+    parts: dict[str, Tensor | None] = {"b": w.codes}
+    if weight_encoding == "fp8":
+        parts["column_scales"] = w.scales.flatten()
+    elif weight_encoding == "groupwise":
+        parts["b_scale"] = w.scales
+    else:
+        parts = packing.pack(name, w.codes, w.scales)._asdict()
+    stored = {part: tensor for part, tensor in parts.items() if tensor is not None}
+
+    def tokens(m: int) -> tuple[Tensor, Multiply]:
+        a, row_scales, values = operands.tokens(token_encoding, m, k)
+
+        def multiply(b: Weights, out: Tensor) -> object:
+            part = dict(zip(stored, b, strict=True)).get
+            return matmul(
+                name,
+                a,
+                b[0],
+                b_scale=part("b_scale"),
+                row_scales=row_scales,
+                column_scales=part("column_scales"),
+                out=out,
+            )
+
+        return values, multiply
+
+    return Contender(list(stored.values()), w.values, tokens, operands.out_dtype(token_encoding))

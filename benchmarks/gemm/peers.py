@@ -17,6 +17,12 @@ from benchmarks.gemm import operands
 from benchmarks.gemm.contender import Contender, Multiply, Weights
 
 _ANSWER = "answer: "
+_HUMMING_WEIGHTS: dict[str, dict[str, str | int]] = {
+    "nvfp4": {"dtype": "float4e2m1", "group_size": 16, "scale_dtype": "float8e4m3"},
+    "mxfp4": {"dtype": "float4e2m1", "group_size": 32, "scale_dtype": "float8e8m0"},
+    "fp8": {"dtype": "float8e4m3"},
+    "groupwise": {"dtype": "float8e4m3", "group_size": 128, "group_size_n": 128},
+}
 
 
 def cublas_bf16(n: int, k: int) -> Contender:
@@ -40,6 +46,19 @@ def cublaslt_fp8(n: int, k: int) -> Contender:
     return Contender([w.T], w, tokens)
 
 
+def scaled_mm_by_row(n: int, k: int) -> Contender:
+    """The same function, with a scale for each token and channel."""
+    w = operands.fp8_by_row(n, k)
+
+    def tokens(m: int) -> tuple[Tensor, Multiply]:
+        a = operands.fp8_by_row(m, k)
+        return a.values, lambda b, out: torch._scaled_mm(
+            a.codes, b[0], a.scales, b[1], out_dtype=out.dtype, out=out
+        )
+
+    return Contender([w.codes.T, w.scales.view(1, n)], w.values, tokens)
+
+
 def deepgemm(n: int, k: int) -> Contender:
     """At its best: compiled for this N and K, with PDL, and with scales already in its layout."""
     import deep_gemm
@@ -57,37 +76,44 @@ def deepgemm(n: int, k: int) -> Contender:
     return Contender([w.codes, w.scales], w.values, tokens)
 
 
-def humming(n: int, k: int) -> Contender:
+def humming(token_encoding: str, weight_encoding: str, n: int, k: int) -> Contender:
     """With its default tuning, and with PDL."""
     from humming.layer import HummingLayer
     from humming.tune import get_heuristics_config
 
-    w = operands.nvfp4(n, k)
-    config = {"dtype": "float4e2m1", "group_size": 16, "scale_dtype": "float8e4m3"}
+    w, dtype = operands.weights(weight_encoding, n, k), operands.out_dtype(token_encoding)
     layer = HummingLayer(
-        shape_n=n, shape_k=k, weight_config=config, torch_dtype=torch.bfloat16
+        shape_n=n,
+        shape_k=k,
+        weight_config=dict(_HUMMING_WEIGHTS[weight_encoding]),
+        input_config={"dtype": "float8e4m3"} if token_encoding == "fp8" else None,
+        torch_dtype=dtype,
     ).cuda()
-    layer.load_from_tensors(
-        {"weight": w.codes.view(torch.int32), "weight_scale": w.scales.view(torch.float8_e4m3fn)}
-    )
+    scales = w.scales if w.scales.is_floating_point() else w.scales.view(layer.weight_scale.dtype)
+    layer.load_from_tensors({"weight": w.codes.view(torch.int32), "weight_scale": scales})
     layer.transform()
 
     def tokens(m: int) -> tuple[Tensor, Multiply]:
-        a = operands.bf16(m, k)
+        a, scales, values = operands.tokens(token_encoding, m, k)
         # Left to ask its heuristics itself, the layer compiles their choices for every M.
         tuning = json.dumps(get_heuristics_config(layer.humming_config, shape_m=m))
 
         def multiply(b: Weights, out: Tensor) -> object:
             layer.weight.data, layer.weight_scale.data = b
-            return layer(a, outputs=out, tuning_config=tuning, use_pdl=True)
+            return layer(a, outputs=out, input_scale=scales, tuning_config=tuning, use_pdl=True)
 
-        return a, multiply
+        return values, multiply
 
-    return Contender([layer.weight.data, layer.weight_scale.data], w.values, tokens)
+    return Contender([layer.weight.data, layer.weight_scale.data], w.values, tokens, dtype)
 
 
-IN_TORCH = {"cuBLAS bf16": cublas_bf16, "cuBLASLt": cublaslt_fp8}
-_OPTIONAL = {"DeepGEMM": deepgemm, "Humming": humming}
+IN_TORCH = {"cuBLAS bf16": cublas_bf16, "cuBLASLt": cublaslt_fp8, "`_scaled_mm`": scaled_mm_by_row}
+# What follows a colon says which operands the peer gets, and is left out of the tables.
+_OPTIONAL = {"DeepGEMM": deepgemm} | {
+    f"Humming: {tokens} {weights}": functools.partial(humming, tokens, weights)
+    for tokens in ("bf16", "fp16", "fp8")
+    for weights in _HUMMING_WEIGHTS
+}
 
 
 @functools.lru_cache(maxsize=1)

@@ -11,6 +11,8 @@ from benchmarks import tables
 
 _BANDWIDTH_M, _FLOPS_M = 16, 4096
 
+_Combine = Callable[[list[float]], float]
+
 
 @dataclass(frozen=True)
 class Row:
@@ -86,10 +88,13 @@ def _size_headings(run: Run) -> list[str]:
     return [f"M = {m}" if m == run.sizes[0] else str(m) for m in run.sizes]
 
 
-def _over_shapes(run: Run, title: str, combine: Callable[[list[float]], float]) -> str:
+def _cell(combine: _Combine, chain: list[float], alone: list[float]) -> str:
+    return f"{combine(chain):.2f}" + (f" ({combine(alone):.2f})" if alone else "")
+
+
+def _over_shapes(run: Run, title: str, combine: _Combine) -> str:
     def cell(operator: str, m: int) -> str:
-        chain, alone = (run.ratios(operator, m, way) for way in ("chain", "alone"))
-        return f"{combine(chain):.2f}" + (f" ({combine(alone):.2f})" if alone else "")
+        return _cell(combine, run.ratios(operator, m, "chain"), run.ratios(operator, m, "alone"))
 
     lines = [tables.heading(title, "peer", *_size_headings(run))]
     for operator, peer in run.contests:
@@ -104,6 +109,20 @@ def ratios(run: Run) -> str:
 
 def worst_ratios(run: Run) -> str:
     return _over_shapes(run, "worst shape", min)
+
+
+def spread(run: Run) -> str:
+    """Gives each operator's mean and worst ratio over all its rows, and its worst M x N x K."""
+    lines = [tables.heading("operator", "peer", "geometric mean", "worst", "at")]
+    for operator, peer in run.contests:
+        rows = [row for row in run.rows if row.operator == operator]
+        chain, alone = ([r for row in rows if (r := row.ratio(way))] for way in ("chain", "alone"))
+        worst = rows[chain.index(min(chain))]
+        cells = (_cell(combine, chain, alone) for combine in (statistics.geometric_mean, min))
+        lines.append(
+            tables.line(f"`{operator}`", peer, *cells, f"{worst.m} x {worst.n} x {worst.k}")
+        )
+    return "\n".join(lines)
 
 
 def _rounded(microseconds: float) -> str:

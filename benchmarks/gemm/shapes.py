@@ -1,5 +1,6 @@
 """The weight shapes to time, as (N, K)."""
 
+import random
 from typing import NamedTuple
 
 STANDARD = [(4096, 4096), (2560, 8192), (8192, 8192), (28672, 8192), (7168, 2048)]
@@ -33,3 +34,16 @@ def of_models(tensor_parallel: list[int]) -> list[tuple[int, int]]:
         )
     }
     return sorted(shapes)
+
+
+def at_random(count: int, least_m: int, most_m: int) -> list[tuple[int, int, int]]:
+    """Returns (M, N, K), spread evenly over the logarithms of the sizes that models have."""
+    generator = random.Random(0)
+
+    def size(least: int, most: int, multiple: int) -> int:
+        return multiple * round(least / multiple * float((most / least) ** generator.random()))
+
+    return [
+        (size(least_m, most_m, 1), size(1024, 16384, 256), size(1024, 16384, 256))
+        for _ in range(count)
+    ]

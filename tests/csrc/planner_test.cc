@@ -10,6 +10,7 @@
 #include <tuple>
 #include <utility>
 
+#include "csrc/gemm/pack_weights.h"
 #include "csrc/gemm/portable/plan.h"
 #include "tests/csrc/expect.h"
 
@@ -35,10 +36,10 @@ int up_to(double most) { return std::pow(most + 1, generator() * 0x1p-32); }
 Problem random_problem() {
   Problem p;
   p.format = Format{int(generator() % kFormatCount)};
-  p.m = up_to(3000), p.n = 16 * up_to(1000), p.k = 32 * up_to(600);
+  p.m = up_to(3000), p.n = 8 * up_to(2000), p.k = 32 * up_to(600);
   p.batch_invariant = generator() % 8 == 0;
-  if (p.format == Format::kFp8 && generator() % 4 == 0) p.batch = up_to(6);
-  if (weights_of(p.format).mma == MmaType::kFp8 && generator() % 8 == 0) p.a.type = Fp8Type::kE5m2;
+  if (generator() % 8 == 0) p.batch = up_to(6);
+  if (hopper::is_all_fp8(p.format) && generator() % 8 == 0) p.a.type = Fp8Type::kE5m2;
   return p;
 }
 
@@ -126,6 +127,8 @@ void check_jobs(const Problem& p, const Plan& plan) {
         const Tile tile{job.first.batch, job.first.m, job.first.n};
         EXPECT(job.first.batch < p.batch && job.first_step < job.end_step);
         steps_of_tile[tile].emplace(job.first_step, job.end_step);
+        EXPECT(weights_of(p.format).packing == Packing::kRows ||
+               job.first.n % kPackedTileRows == 0);
         tokens.insert(job.first.m), weights.insert(job.first.n);
         if (schedule.is_tail(job)) {
           // A block sets its flags at the end, and finds its tails by counting back.

@@ -12,39 +12,46 @@ namespace {
 using hopper::Estimate;
 using hopper::kTiles;
 
+// The indices of float scales must fit in 32 bits.
+bool has_compact_scales(const Problem& p, OperandTraits traits, const Operand& operand, int rows) {
+  return traits.scale != ScaleType::kFloat ||
+         (p.batch - 1) * (operand.scale_batch_stride / 4) +
+                 (rows >> operand.scale_rows_log2) * operand.scale_row_stride +
+                 ceil_div(p.k, 128) * operand.scale_k_stride <=
+             UINT32_MAX;
+}
+
+}  // namespace
+
 // TMA needs rows that start at multiples of 16 bytes, and coordinates that fit in 32 bits.
-bool is_addressable(const Problem& p) {
-  return !p.has_odd_rows() && (p.n | p.out_row_stride | p.out_batch_stride) % 8 == 0 &&
-         reinterpret_cast<uintptr_t>(p.out) % 16 == 0 &&
-         std::max<int64_t>({int64_t{p.batch} * p.m, p.n, p.k}) < 1 << 27 &&
-         (p.a.row_stride > 0 || p.m == 1) &&
-         (p.b.row_stride > 0 || weights_of(p.format).packing == Packing::kTiles);
+const char* why_declined(const Problem& p, const Device&) {
+  const OperandTraits weights = weights_of(p.format);
+  if (p.is_grouped()) return "the rows come in groups";
+  if (p.has_odd_rows()) return "K is not a multiple of 32";
+  if (p.n % 8) return "N is not a multiple of 8";
+  if ((p.out_row_stride | p.out_batch_stride) % 8 || reinterpret_cast<uintptr_t>(p.out) % 16)
+    return "the output's rows are not aligned to 16 bytes";
+  if ((p.a.row_stride == 0 && p.m > 1) ||
+      (p.b.row_stride == 0 && weights.packing == Packing::kRows))
+    return "an operand's rows have a stride of 0";
+  if (std::max<int64_t>({int64_t{p.batch} * p.m, p.n, p.k}) >= 1 << 27)
+    return "M, N or K is 2^27 or more";
+  if (!has_compact_scales(p, tokens_of(p.format), p.a, p.m) ||
+      !has_compact_scales(p, weights, p.b, p.n))
+    return "the scales span 2^32 elements";
+  if (hopper::is_groupwise(p.format) && p.b.scale_rows_log2 != 7)
+    return "B has a scale for each row";
+  if (p.epilogue.row_scales && !hopper::takes_row_scales(p.format))
+    return "this format has no code for a scale for each token";
+  return nullptr;
 }
 
-bool has_supported_epilogue(const Problem& p) {
-  return !p.epilogue.row_scales || hopper::takes_row_scales(p.format);
-}
-
-// The indices of float scales must fit in 32 bits, and the groupwise kernels take one scale of B
-// for 128 rows.
-bool has_supported_scales(const Problem& p) {
-  const auto is_compact = [&](OperandTraits traits, const Operand& operand, int rows) {
-    return traits.scale != ScaleType::kFloat ||
-           (p.batch - 1) * (operand.scale_batch_stride / 4) +
-                   (rows >> operand.scale_rows_log2) * operand.scale_row_stride +
-                   ceil_div(p.k, 128) * operand.scale_k_stride <=
-               UINT32_MAX;
-  };
-  return is_compact(tokens_of(p.format), p.a, p.m) && is_compact(weights_of(p.format), p.b, p.n) &&
-         (!hopper::is_groupwise(p.format) || p.b.scale_rows_log2 == 7);
-}
+namespace {
 
 // Planning would double the time of a launch, so each thread keeps its recent plans.
 std::optional<Estimate> plan_for(const Problem& p, const Device& device, int tile) {
-  if (p.is_grouped() || !is_addressable(p) || !has_supported_epilogue(p) ||
-      !has_supported_scales(p))
-    return std::nullopt;
-  using Key = std::array<int32_t, 10>;
+  if (why_declined(p, device)) return std::nullopt;
+  using Key = std::array<int32_t, 12>;
   struct Entry {
     Key key;
     std::optional<Estimate> estimate;
@@ -60,7 +67,9 @@ std::optional<Estimate> plan_for(const Problem& p, const Device& device, int til
                    p.k,
                    p.batch_invariant,
                    tile,
-                   device.ordinal};
+                   device.ordinal,
+                   device.sm_count,
+                   device.memory_kilohertz};
   uint64_t hash = 0;
   for (const int32_t field : key) hash = hash * 1000003 + field;
   Entry& entry = recent[hash % recent.size()];

@@ -23,7 +23,7 @@ else:
         prepare_low_latency_gemm_weights,
     )
     from flashinfer_gemm.grouped_mm import grouped_mm_fp4, grouped_mm_fp8, grouped_mm_mxfp8
-    from flashinfer_gemm.nn import QuantizedLinear, QuantizedWeight, linear
+    from flashinfer_gemm.nn import QuantizedLinear, QuantizedWeight, linear, quantize_model
     from flashinfer_gemm.quantization import *  # noqa: F403
     from flashinfer_gemm.version import __version__
 
@@ -49,5 +49,6 @@ else:
         "mm_mxfp8_mxfp4",
         "prepare_bf16_fp4_weights",
         "prepare_low_latency_gemm_weights",
+        "quantize_model",
     ]
     __all__ += quantization.__all__

@@ -1,6 +1,8 @@
 """Quantized weights that know what they are, and linear layers over them."""
 
 from flashinfer_gemm.nn.functional import linear
+from flashinfer_gemm.nn.fusing import fuse
+from flashinfer_gemm.nn.models import quantize_model
 from flashinfer_gemm.nn.module import QuantizedLinear
 from flashinfer_gemm.nn.quantizing import quantize
 from flashinfer_gemm.nn.saved import read_weight, write_weight
@@ -10,8 +12,10 @@ __all__ = [
     "QuantizedLinear",
     "QuantizedWeight",
     "concatenate",
+    "fuse",
     "linear",
     "quantize",
+    "quantize_model",
     "read_weight",
     "stack",
     "write_weight",

@@ -28,6 +28,16 @@ def _check_numbers(name: str, scales: Tensor) -> None:
         raise ValueError(f"{name} must hold finite scales that are not negative")
 
 
+def _check_codes(name: str, codes: Tensor) -> None:
+    """Some kernels would read a NaN as a number, and no sound checkpoint has one."""
+    if codes.is_meta:
+        return
+    if codes.view(torch.uint8).max() == 255 or (
+        codes.dtype == E4M3 and codes.view(torch.int8).max() == 127
+    ):
+        raise ValueError(f"{name} holds a NaN")
+
+
 def portable_tensors(
     format: Format, values: Tensor, block_scales: Tensor | None, names: Mapping[str, str]
 ) -> tuple[Tensor, Tensor | None]:
@@ -43,6 +53,8 @@ def portable_tensors(
     *leading, n, k = *values.shape[:-1], values.shape[-1] * traits.per_byte
     if k % traits.k_multiple:
         raise ValueError(f"{name} has K = {k}, but {format} needs a multiple of {traits.block}")
+    if traits.values == E4M3:
+        _check_codes(name, values)
     if traits.block_scales is None:
         return values.contiguous(), None
 
@@ -67,6 +79,8 @@ def portable_tensors(
             f"{[*leading, n, k]}, not {list(block_scales.shape)}"
         )
     block_scales = block_scales.detach().view(traits.block_scales).to(values.device)
+    if block_scales.itemsize == 1:
+        _check_codes(name, block_scales)
     return values.contiguous(), block_scales.contiguous()
 
 

@@ -55,6 +55,11 @@ def traits_of(format: str) -> Traits:
     return TRAITS[format]
 
 
+def check_scheme(format: str, tokens: str, quantize_tokens: str) -> None:
+    check_choice("tokens", tokens, traits_of(format).tokens, f" for {format}")
+    check_choice("quantize_tokens", quantize_tokens, get_args(Policy))
+
+
 def count_blocks(size: int, block: int) -> int:
     return -(-size // block)
 

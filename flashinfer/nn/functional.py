@@ -1,20 +1,111 @@
-"""The product of tokens and a quantized weight."""
+"""The product of tokens and a quantized weight, for eager calls and for compilers."""
 
+import functools
+from typing import Any
+
+import torch
 from torch import Tensor
 
-from flashinfer_gemm.nn import formats
-from flashinfer_gemm.nn.weight import QuantizedWeight
+from flashinfer_gemm.nn.products import activate, product
+from flashinfer_gemm.nn.weight import Description, QuantizedWeight
+from flashinfer_gemm.quantization.arguments import check_tensor
+from flashinfer_gemm.runtime import custom_op, is_traced
+
+_DTYPES = (torch.bfloat16, torch.float16, torch.float32)
 
 
-def linear(x: Tensor, weight: QuantizedWeight, bias: Tensor | None = None) -> Tensor:
-    """Computes ``x @ weight.T + bias`` for ``x`` of ``[..., K]``, in the dtype of ``x``."""
-    n, k = weight.shape
-    if x.shape[-1:] != (k,):
-        raise ValueError(f"x must have the shape [..., {k}], not {list(x.shape)}")
-    rows = x.detach().reshape(-1, k).float()
-    if weight.tokens != "16bit" and weight.quantize_tokens == "always" and len(rows):
-        rows = formats.round_tokens(rows, weight.tokens, weight.token_scale)
-    result = rows @ weight.dequantize().T
+def linear(
+    x: Tensor, weight: QuantizedWeight, bias: Tensor | None = None, *, silu_and_mul: bool = False
+) -> Tensor:
+    """Computes ``x @ weight.T + bias`` for ``x`` of ``[..., K]``, in the dtype of ``x``.
+
+    With ``silu_and_mul``, ``x`` is ``[..., 2 * K]`` and stands for
+    ``silu(x[..., :K]) * x[..., K:]``.
+    """
+    if not isinstance(weight, QuantizedWeight):
+        raise ValueError(f"weight must be a QuantizedWeight, not {type(weight).__name__}")
+    if len(weight.shape) != 2:
+        raise ValueError(f"weight has {weight.shape[0]} experts; choose one with weight.expert()")
     if bias is not None:
-        result += bias.detach()
-    return result.to(x.dtype).view(*x.shape[:-1], n)
+        check_bias(bias, weight.shape[:1])
+        if bias.device != weight.device:
+            raise ValueError(f"bias is on {bias.device}, but the weight is on {weight.device}")
+    if weight.layout == "portable" and weight.values.is_cuda and not is_traced():
+        weight = weight.prepare()
+    tensors = weight.values, weight.block_scales, weight.scale, weight.token_scale
+    return multiply(x, weight, *tensors, bias, silu_and_mul)
+
+
+def check_bias(bias: Tensor, shape: tuple[int, ...]) -> None:
+    check_tensor("bias", bias)
+    if bias.shape != shape or not bias.is_floating_point():
+        raise ValueError(f"bias must be floats of {[*shape]}, not {bias.dtype} of {[*bias.shape]}")
+
+
+def multiply(
+    x: Tensor,
+    weight: Description,
+    values: Tensor,
+    block_scales: Tensor | None,
+    scale: Tensor | None,
+    token_scale: Tensor | None,
+    bias: Tensor | None,
+    gated: bool,
+) -> Tensor:
+    """Is `linear` for a weight whose tensors are kept apart from it, as a module's buffers are."""
+    n, k = weight.shape
+    check_tensor("x", x)
+    if not x.ndim or x.shape[-1] != k << gated or x.dtype not in _DTYPES:
+        raise ValueError(
+            f"x must be [..., {k << gated}] of bfloat16, float16 or float32, not "
+            f"{list(x.shape)} of {x.dtype}"
+        )
+    if x.device != values.device:
+        raise ValueError(f"x is on {x.device}, but the weight is on {values.device}")
+    if x.dtype is torch.float32 and x.is_cuda and torch.is_autocast_enabled("cuda"):
+        x = x.to(torch.get_autocast_dtype("cuda"))
+    if not is_traced():
+        return product(x, weight, values, block_scales, scale, token_scale, bias, gated)
+
+    # The operator chooses by the number of tokens when it runs, so a compiler need not know it.
+    above = weight.quantizes_above
+    if gated and (above is None or _is_known(x.numel() <= above * 2 * k)):
+        x, gated = activate(x), False
+    out = x.new_empty((*x.shape[:-1], n))
+    words = f"{weight.format} {weight.layout} {weight.tokens} {weight.quantize_tokens}"
+    _traced(
+        out, x.detach(), values, block_scales, scale, token_scale,
+        None if bias is None else bias.detach(), words, -1 if above is None else above, gated,
+    )  # fmt: skip
+    return out
+
+
+def _is_known(condition: bool) -> bool:
+    from torch.fx.experimental.symbolic_shapes import statically_known_true  # It imports SymPy.
+
+    return statically_known_true(bool(condition) if isinstance(condition, Tensor) else condition)
+
+
+@functools.cache
+def _description(words: str, n: int, k: int, above: int) -> Description:
+    names = "format", "layout", "tokens", "quantize_tokens"
+    fields: dict[str, Any] = dict(zip(names, words.split(), strict=True))
+    return Description(**fields, shape=(n, k), quantizes_above=None if above < 0 else above)
+
+
+@custom_op("linear", mutates=("out",))
+def _traced(
+    out: Tensor,
+    x: Tensor,
+    values: Tensor,
+    block_scales: Tensor | None,
+    scale: Tensor | None,
+    token_scale: Tensor | None,
+    bias: Tensor | None,
+    words: str,
+    above: int,
+    gated: bool,
+) -> None:
+    weight = _description(words, out.shape[-1], x.shape[-1] >> gated, above)
+    tensors = values, block_scales, scale, token_scale
+    product(x, weight, *tensors, bias, gated, " pooled_workspace", out)

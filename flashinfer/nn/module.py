@@ -1,7 +1,6 @@
 """A linear layer over a quantized weight."""
 
-import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,8 +8,21 @@ from torch import Tensor
 
 from flashinfer_gemm.nn import quantizing, saved
 from flashinfer_gemm.nn.formats import Format, Policy, Tokens
-from flashinfer_gemm.nn.functional import linear
-from flashinfer_gemm.nn.weight import TENSOR_FIELDS, Device, QuantizedWeight
+from flashinfer_gemm.nn.functional import check_bias, multiply
+from flashinfer_gemm.nn.weight import TENSOR_FIELDS, Description, Device, QuantizedWeight, overwrite
+
+
+class Joint:
+    """Several layers as one, whose memory they share. See `fuse`."""
+
+    def __init__(self) -> None:
+        self.weight: QuantizedWeight | None = None
+        self.bias: Tensor | None = None
+        self.sizes: list[int] = []
+        # False once a layer has been given another weight or bias.
+        self.is_current = False
+        # While their parent runs, its input and each layer's result for it.
+        self.ready: tuple[Tensor, Sequence[Tensor]] | None = None
 
 
 class QuantizedLinear(torch.nn.Module):
@@ -21,6 +33,7 @@ class QuantizedLinear(torch.nn.Module):
     """
 
     bias: torch.nn.Parameter | None
+    weight_dimensions: tuple[str, ...] = ("N", "K")
 
     def __init__(
         self,
@@ -61,29 +74,51 @@ class QuantizedLinear(torch.nn.Module):
         return cls.from_weight(weight, tensors.get("bias"))
 
     def _start(self, weight: QuantizedWeight, bias: Tensor | None) -> None:
+        self.joint: Joint | None = None
+        self.place = 0  # In the joint.
         self.weight = weight
         if bias is not None:
-            if getattr(bias, "shape", None) != weight.shape[:1] or not bias.is_floating_point():
-                raise ValueError(f"bias must be a tensor of {weight.shape[0]} floats")
-            bias = torch.nn.Parameter(bias.detach().to(weight.device), requires_grad=False)
+            check_bias(bias, weight.shape[:-1])
+            bias = bias.detach().to(weight.device).contiguous()
+            bias = torch.nn.Parameter(bias, requires_grad=False)
         self.register_parameter("bias", bias)
 
     @property
     def weight(self) -> QuantizedWeight:
-        tensors: dict[str, Any] = {name: self._buffers[name] for name in TENSOR_FIELDS}
-        return QuantizedWeight(**self._fields, **tensors)
+        return self.description.with_tensors(*[self._buffers[name] for name in TENSOR_FIELDS])
 
     @weight.setter
     def weight(self, weight: QuantizedWeight) -> None:
-        if not isinstance(weight, QuantizedWeight) or len(weight.shape) != 2:
-            raise ValueError(f"weight must be a QuantizedWeight of [N, K], not {weight!r:.200}")
-        self.out_features, self.in_features = weight.shape
-        self._fields: dict[str, Any] = dict(vars(weight.prepare()))
+        names = self.weight_dimensions
+        if not isinstance(weight, QuantizedWeight) or len(weight.shape) != len(names):
+            raise ValueError(
+                f"weight must be a QuantizedWeight of [{', '.join(names)}], not {weight!r:.200}"
+            )
+        self._leave_joint()
+        weight = weight.prepare()
+        self.out_features, self.in_features = weight.shape[-2:]
+        self.description = Description(**weight.plain_fields())
         for name in TENSOR_FIELDS:
-            self.register_buffer(name, self._fields.pop(name), persistent=False)
+            self.register_buffer(name, getattr(weight, name), persistent=False)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight, self.bias)
+    def register_parameter(self, name: str, param: torch.nn.Parameter | None) -> None:
+        self._leave_joint()
+        super().register_parameter(name, param)
+
+    def _leave_joint(self) -> None:
+        if self.joint is not None:
+            self.joint.is_current = False
+
+    def forward(self, x: Tensor, silu_and_mul: bool = False) -> Tensor:
+        ready = None if self.joint is None else self.joint.ready
+        if ready is not None and ready[0] is x:
+            return ready[1][self.place]
+        held = self._buffers
+        assert held["values"] is not None
+        return multiply(
+            x, self.description, held["values"], held["block_scales"], held["scale"],
+            held["token_scale"], self._parameters["bias"], silu_and_mul,
+        )  # fmt: skip
 
     def extra_repr(self) -> str:
         weight = self.weight
@@ -132,7 +167,7 @@ class QuantizedLinear(torch.nn.Module):
         tensors = {name: state_dict[key] for key, name in keys.items() if key in state_dict}
         if not tensors:
             missing_keys.extend(
-                prefix + name for name in saved.write_weight(self.weight.to("meta"))
+                prefix + name for name in saved.write_weight(self.weight)
             )
             return
         try:
@@ -154,12 +189,5 @@ class QuantizedLinear(torch.nn.Module):
                 raise ValueError(
                     "a layer on the meta device needs assign=True, or to_empty() first"
                 )
-            new = new.to(old.device)
-            # As for any module, graphs that were captured before the load see the new weight.
-            kept: dict[str, Any] = {}
-            for name, tensor in new.tensors().items():
-                target = getattr(old, name)
-                fits = target is not None and target.shape == tensor.shape
-                kept[name] = target.copy_(tensor) if fits else tensor.clone()
-            new = dataclasses.replace(new, **kept)
+            new = overwrite(old, new.to(old.device))
         self.weight = new

@@ -29,6 +29,15 @@ def zeros(shape: tuple[int, int], format: Format, device: Device | None) -> Quan
     return assemble(format, values, block_scales, 1.0 if format in ("nvfp4", "fp8") else None)
 
 
+def row_maxima(name: str, weight: Tensor) -> Tensor:
+    """Returns the largest magnitude in each row, once all are known to be finite."""
+    lowest, highest = weight.detach().aminmax(dim=-1, keepdim=True)
+    largest = torch.maximum(-lowest, highest).float()
+    if not (weight.is_meta or bool(largest.isfinite().all())):
+        raise ValueError(f"{name} holds a NaN or an infinity")
+    return largest
+
+
 def _encode(format: Format, rows: Tensor, scale: Tensor | None) -> tuple[Tensor, Tensor | None]:
     rows = rows.float() if scale is None else rows.float() / scale
     if format != "block_fp8":
@@ -56,10 +65,7 @@ def quantize(
             f"weight must be [N, K] or [E, N, K] with K a multiple of {traits.k_multiple} for "
             f"{format}, not {list(weight.shape)}"
         )
-    lowest, highest = weight.aminmax(dim=-1, keepdim=True)
-    largest = torch.maximum(-lowest, highest).float()
-    if not (weight.is_meta or bool(largest.isfinite().all())):
-        raise ValueError("weight holds a NaN or an infinity")
+    largest = row_maxima("weight", weight)
     scale = None
     if format == "fp8":
         scale = formats.scale_for(largest, formats.E4M3_MAX)

@@ -20,12 +20,13 @@ _NAMES: dict[Format, dict[str, tuple[str, ...]]] = {
         "scale": ("weight_scale_2", "weight_global_scale"),
         "token_scale": ("input_scale", "input_global_scale"),
     },
-    "mxfp4": _MX,
+    "mxfp4": {**_MX, "token_scale": ("input_scale",)},
     "mxfp8": _MX,
     "fp8": {**_VALUES, "scale": ("weight_scale",), "token_scale": ("input_scale",)},
     "block_fp8": {**_VALUES, "block_scales": ("weight_scale_inv", "weight_scale")},
 }
 _DIVISORS = ("weight_global_scale", "input_global_scale")
+_INPUT_SCALES = _NAMES["nvfp4"]["token_scale"]
 
 KNOWN_NAMES = frozenset(n for fields in _NAMES.values() for names in fields.values() for n in names)
 
@@ -41,7 +42,7 @@ def _format_of(tensors: Mapping[str, Tensor]) -> Format:
         return "mxfp4" if is_mx and not has_global_scale else "nvfp4"
     if values.dtype != E4M3:
         raise ValueError(f"{name} is {values.dtype}, which is neither packed FP4 nor {E4M3}")
-    if "weight_scale_inv" in tensors:
+    if "weight_scale_inv" in tensors or (scales is not None and scales.ndim == values.ndim + 2):
         return "block_fp8"
     if is_mx:
         return "mxfp8"
@@ -85,18 +86,21 @@ def read_weight(
         return (None, tensors[name]) if name in _DIVISORS else (tensors.get(name), None)
 
     values, block_scales = tensors[names["values"]], tensors.get(names.get("block_scales", ""))
+    if format == "block_fp8" and block_scales is not None and block_scales.ndim > values.ndim:
+        block_scales = block_scales.squeeze((-3, -1))  # ModelOpt's are [N/128, 1, K/128, 1].
     weight = assemble(format, values, block_scales, *factor("scale"), names)
     static = None
     if "token_scale" in names:
-        tokens = tokens or next(each for each in TRAITS[format].tokens if each in STATIC_TOKENS)
+        tokens = tokens or next((t for t in TRAITS[format].tokens if t in STATIC_TOKENS), None)
         if tokens in STATIC_TOKENS:
             rows = *weight.shape[:-2], 1
             static = checks.multiplier_of(
                 *factor("token_scale"), rows, weight.device, names["token_scale"]
             )
-    # Inverting twice can change a number's last bit, so divisors are remembered whole.
+    # Inverting twice can change a divisor's last bit, and an input scale may go unused.
+    whole = [name for name, t in tensors.items() if name in _DIVISORS + _INPUT_SCALES and not t.is_meta]
     origin = {
-        name: tensor.detach().to("cpu" if name in _DIVISORS and not tensor.is_meta else "meta")
+        name: tensor.detach().to("cpu" if name in whole else "meta", copy=True)
         for name, tensor in tensors.items()
     }
     return dataclasses.replace(weight, origin=origin).with_tokens(
@@ -130,4 +134,6 @@ def write_weight(weight: QuantizedWeight) -> dict[str, Tensor]:
             result[name] = tensor.squeeze(-1) if tensor.shape[-1] == 1 else tensor[..., None]
         else:
             result[name] = tensor
+    if weight.tokens not in STATIC_TOKENS:
+        result |= {n: origin[n].to(weight.device, copy=True) for n in _INPUT_SCALES if n in origin}
     return result

@@ -3,12 +3,12 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from flashinfer_gemm.nn import checks, formats
+from flashinfer_gemm.nn import checks, formats, layouts
 from flashinfer_gemm.nn.formats import BLOCK_FP8_ROWS, TRAITS, Format, Policy, Tokens, count_blocks
 
 Device = torch.device | str | int
@@ -17,26 +17,42 @@ TENSOR_FIELDS = ("values", "block_scales", "scale", "token_scale")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class QuantizedWeight:
+class Description:
+    """All of a `QuantizedWeight` but its tensors."""
+
+    format: Format
+    layout: str
+    shape: tuple[int, ...]
+    tokens: Tokens = "16bit"
+    quantize_tokens: Policy = "auto"
+    # What those two come to on this device: calls with more tokens than this quantize them.
+    quantizes_above: int | None = None
+    # The names, shapes and dtypes under which a checkpoint held this weight.
+    origin: Mapping[str, Tensor] | None = None
+
+    def plain_fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(Description)}
+
+    def with_tensors(self, *tensors: Tensor | None) -> "QuantizedWeight":
+        """Takes the tensors in the order of `TENSOR_FIELDS`."""
+        fields = self.plain_fields() | dict(zip(TENSOR_FIELDS, tensors, strict=True))
+        return QuantizedWeight(**fields)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class QuantizedWeight(Description):
     """A matrix of N rows of K values, or E such matrices. Make one with a ``from_`` method.
 
     An element stands for its value times its block's scale times its row's ``scale``. On a GPU the
     tensors are in the layout that its kernels read, and `portable` gives a checkpoint's layout.
     """
 
-    format: Format
-    layout: str
-    shape: tuple[int, ...]
     values: Tensor
     block_scales: Tensor | None = None
     # A float32 multiplier for each matrix or each row: [1], [N], [E, 1] or [E, N].
     scale: Tensor | None = None
-    tokens: Tokens = "16bit"
     # The float32 multiplier of quantized tokens, [1] or [E, 1], unless each call finds its own.
     token_scale: Tensor | None = None
-    quantize_tokens: Policy = "auto"
-    # The names, shapes and dtypes under which a checkpoint held this weight.
-    origin: Mapping[str, Tensor] | None = None
 
     @classmethod
     def from_nvfp4(
@@ -110,22 +126,21 @@ class QuantizedWeight:
         quantize_tokens: Policy = "auto",
     ) -> "QuantizedWeight":
         """Returns the weight with a scheme for tokens, which is static if it is given a scale."""
-        formats.check_choice("tokens", tokens, TRAITS[self.format].tokens, f" for {self.format}")
-        formats.check_choice("quantize_tokens", quantize_tokens, get_args(Policy))
+        formats.check_scheme(self.format, tokens, quantize_tokens)
         scale = checks.multiplier_of(multiplier, divisor, (*self.shape[:-2], 1), self.device)
         if scale is not None and tokens not in formats.STATIC_TOKENS:
             raise ValueError(f"tokens={tokens!r} finds its own scales, and takes no static one")
         return dataclasses.replace(
-            self, tokens=tokens, token_scale=scale, quantize_tokens=quantize_tokens
+            self.portable(), tokens=tokens, token_scale=scale, quantize_tokens=quantize_tokens
         ).prepare()
 
     def prepare(self) -> "QuantizedWeight":
         """Returns the weight in the layout that its device multiplies fastest."""
-        return self
+        return layouts.prepare(self) if self.layout == "portable" else self
 
     def portable(self) -> "QuantizedWeight":
         """Returns the weight in the layout of checkpoints, on the same device."""
-        return self
+        return self if self.layout == "portable" else layouts.portable(self)
 
     def to(self, device: Device) -> "QuantizedWeight":
         """Returns the weight on another device, prepared for it."""
@@ -193,6 +208,20 @@ def assemble(
         block_scales=block_scales,
         scale=scale,
     )
+
+
+def overwrite(old: QuantizedWeight | None, new: QuantizedWeight) -> QuantizedWeight:
+    """Returns ``new`` in the memory of ``old`` as far as it fits, where captured graphs look."""
+    kept: dict[str, Any] = {}
+    for name, tensor in new.tensors().items():
+        target = getattr(old, name, None)
+        kind = tensor.shape, tensor.dtype, tensor.device
+        if target is not None and (target.shape, target.dtype, target.device) == kind:
+            with torch.inference_mode(target.is_inference()):
+                kept[name] = target.copy_(tensor)
+        else:
+            kept[name] = tensor.clone()
+    return dataclasses.replace(new, **kept)
 
 
 def concatenate(weights: Sequence[QuantizedWeight]) -> QuantizedWeight:

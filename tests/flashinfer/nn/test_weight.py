@@ -89,6 +89,8 @@ def test_a_checkpoint_is_written_back_as_it_was_read():
         {"weight": fp8, "weight_scale": floats(200, 1).abs().bfloat16()},
         {"weight": fp8, "weight_scale": torch.tensor(0.3), "input_scale": torch.tensor([0.1])},
         {"weight": fp8, "weight_scale": floats(2, 3).abs().bfloat16()},
+        {"weight": fp8, "weight_scale": floats(2, 1, 3, 1).abs()},
+        {**write_weight(quantize(floats(32, 64), "mxfp4")), "input_scale": torch.tensor(0.5)},
         {"weight": fp8, "weight_scale_inv": floats(2, 3).abs()},
     ]
     for tensors in checkpoints:
@@ -113,6 +115,10 @@ def test_what_could_be_misread_is_refused_by_name():
             {"weight": values, "weight_scale": scales}
         ),
         "pre_quant_scale has no meaning": lambda: read_weight({**saved, "pre_quant_scale": values}),
+        "values holds a NaN": lambda: QuantizedWeight.from_fp8((floats(2, 16) / 0 * 0).to(E4M3), 1),
+        "block_scales holds a NaN": lambda: QuantizedWeight.from_mxfp4(
+            values, torch.full((128, 2), 255, dtype=torch.uint8)
+        ),
         "would split a block of 16": lambda: weight.columns(8, 64),
         "tokens must be one of '16bit', 'nvfp4'": lambda: weight.with_tokens("fp8_token"),
         "different static token scales": lambda: concatenate(static),

@@ -104,7 +104,7 @@ def to_e2m1(x: Tensor) -> Tensor:
 def block_maxima(x: Tensor, block: int) -> Tensor:
     """Returns the largest magnitude in each block of the last dimension."""
     padded = torch.nn.functional.pad(x.abs(), (0, -x.shape[-1] % block))
-    return padded.unflatten(-1, (-1, block)).amax(-1)
+    return padded.reshape(*x.shape[:-1], -1, block).amax(-1)
 
 
 def encode(format: str, x: Tensor, maxima: Tensor | None = None) -> tuple[Tensor, Tensor | None]:

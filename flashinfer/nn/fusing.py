@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -57,15 +57,15 @@ class _Fused(torch.nn.Module):
         return self
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        return _new_fused, (self.unfused_class,), self.__getstate__()
+        return _new_fused, (self.unfused_class,), self.__getstate__()  # type: ignore[no-untyped-call]
 
 
 @functools.cache
-def _fused_class(unfused: type[torch.nn.Module]) -> type[_Fused]:
+def _fused_class(unfused: type) -> type[_Fused]:
     return type(unfused.__name__, (_Fused, unfused), {"unfused_class": unfused})
 
 
-def _new_fused(unfused: type[torch.nn.Module]) -> _Fused:
+def _new_fused(unfused: type) -> _Fused:
     return object.__new__(_fused_class(unfused))
 
 
@@ -116,10 +116,17 @@ def _join_biases(joint: Joint, layers: list[QuantizedLinear]) -> None:
         joint.bias = None
         return
     bias = torch.cat(
-        [biases[0].new_zeros(each.out_features) if each.bias is None else each.bias for each in layers]
+        [
+            biases[0].new_zeros(each.out_features) if each.bias is None else each.bias
+            for each in layers
+        ]
     )
     old = joint.bias
-    fits = old is not None and (old.shape, old.dtype, old.device) == (bias.shape, bias.dtype, bias.device)
+    fits = old is not None and (old.shape, old.dtype, old.device) == (
+        bias.shape,
+        bias.dtype,
+        bias.device,
+    )
     joint.bias = old.copy_(bias) if old is not None and fits else bias
     for layer, view in zip(layers, joint.bias.split_with_sizes(joint.sizes), strict=True):
         if layer.bias is not None:
@@ -168,9 +175,9 @@ def fuse(model: Model) -> Model:
         names = _ATTENTION if getattr(module, "is_causal", False) is True else _MLP
         if not isinstance(module, _Fused) and _layers(module, names):
             is_silu_mlp = names == _MLP and _is_silu_mlp(module)
-            module.__class__ = _fused_class(type(module))
+            module.__class__ = _fused_class(cast(type, type(module)))
             vars(module).update(joint=Joint(), joint_names=names, is_silu_mlp=is_silu_mlp)
-            module.register_load_state_dict_post_hook(_join)  # type: ignore[no-untyped-call]
+            module.register_load_state_dict_post_hook(_join)
         if isinstance(module, _Fused):
             _join(module)
     return model

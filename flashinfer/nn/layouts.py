@@ -102,7 +102,9 @@ def portable(weight: "QuantizedWeight") -> "QuantizedWeight":
         assert block_scales is not None
         columns, scale = (scale, None) if weight.format == "mxfp4" else (None, scale)
         gemm = _PACKED_FOR[weight.layout].format(weight.format)
-        values, block_scales = packing.unpack(gemm, packing.Packed(values, block_scales, columns), n)
+        values, block_scales = packing.unpack(
+            gemm, packing.Packed(values, block_scales, columns), n
+        )
     elif weight.layout == "swizzled":
         assert block_scales is not None
         matrices = block_scales.view(-1, block_scales.shape[-1])

@@ -166,9 +166,7 @@ class QuantizedLinear(torch.nn.Module):
         )
         tensors = {name: state_dict[key] for key, name in keys.items() if key in state_dict}
         if not tensors:
-            missing_keys.extend(
-                prefix + name for name in saved.write_weight(self.weight)
-            )
+            missing_keys.extend(prefix + name for name in saved.write_weight(self.weight))
             return
         try:
             self._load(tensors, local_metadata.get("assign_to_params_buffers", False))

@@ -98,7 +98,9 @@ def read_weight(
                 *factor("token_scale"), rows, weight.device, names["token_scale"]
             )
     # Inverting twice can change a divisor's last bit, and an input scale may go unused.
-    whole = [name for name, t in tensors.items() if name in _DIVISORS + _INPUT_SCALES and not t.is_meta]
+    whole = [
+        name for name, t in tensors.items() if name in _DIVISORS + _INPUT_SCALES and not t.is_meta
+    ]
     origin = {
         name: tensor.detach().to("cpu" if name in whole else "meta", copy=True)
         for name, tensor in tensors.items()

@@ -35,8 +35,8 @@ class Description:
 
     def with_tensors(self, *tensors: Tensor | None) -> "QuantizedWeight":
         """Takes the tensors in the order of `TENSOR_FIELDS`."""
-        fields = self.plain_fields() | dict(zip(TENSOR_FIELDS, tensors, strict=True))
-        return QuantizedWeight(**fields)
+        named: dict[str, Any] = dict(zip(TENSOR_FIELDS, tensors, strict=True))
+        return QuantizedWeight(**self.plain_fields(), **named)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -1,7 +1,6 @@
 """Quantizing and fusing a whole model changes nothing but the rounding of its weights."""
 
 import copy
-import pickle
 
 import pytest
 import torch
@@ -52,8 +51,9 @@ def test_a_fused_model_is_the_model_with_rounded_weights(format, products):
 
 
 @each_format
-def test_fusion_survives_copies_casts_and_loads(format, products):
+def test_fusion_survives_copies_casts_and_loads(format, products, tmp_path):
     model = quantize_model(Decoder(), format)
+    torch.save(model, tmp_path / "model")
     with torch.device("meta"):
         assigned, emptied = (quantize_model(Decoder(), format) for _ in range(2))
     assigned.load_state_dict(copy.deepcopy(model.state_dict()), assign=True)
@@ -63,7 +63,13 @@ def test_fusion_survives_copies_casts_and_loads(format, products):
     loaded.load_state_dict(model.state_dict())
     assert loaded.layers[0].mlp.joint.weight.values.data_ptr() == address
     cast = copy.deepcopy(model).double().float()
-    for other in cast, pickle.loads(pickle.dumps(model)), assigned, emptied, loaded:
+    for other in (
+        cast,
+        torch.load(tmp_path / "model", weights_only=False),
+        assigned,
+        emptied,
+        loaded,
+    ):
         products.clear()
         assert torch.equal(other(IDS), model(IDS))
         assert len(products) == 16
@@ -112,8 +118,13 @@ def test_layers_with_different_static_scales_stay_apart(products):
 def test_one_compiled_graph_serves_every_layer_and_batch():
     model, graphs = quantize_model(Decoder(mlps=[Mlp] * 3), "nvfp4"), []
     expected = [model(ids) for ids in (IDS, IDS[:, :3])]
+
+    def record(graph, inputs):
+        graphs.append(graph)
+        return graph
+
     for layer in model.layers:
-        layer.compile(backend=lambda g, _: graphs.append(g) or g, fullgraph=True, dynamic=True)
+        layer.compile(backend=record, fullgraph=True, dynamic=True)
     torch.testing.assert_close([model(ids) for ids in (IDS, IDS[:, :3])], expected)
     assert len(graphs) == 1
     assert str(graphs[0].graph).count("flashinfer_gemm.linear") == 4

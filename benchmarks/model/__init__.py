@@ -1,0 +1,1 @@
+"""Times a whole model of the shape of Llama 3 8B."""

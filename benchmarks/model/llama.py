@@ -1,0 +1,154 @@
+"""transformers' Llama with random weights, and steps of it that a CUDA graph can replay."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface, LlamaConfig, LlamaForCausalLM, StaticCache
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+from benchmarks.model.contenders import Contender
+
+LLAMA_3_8B: dict[str, Any] = {
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+    "max_position_embeddings": 8192,
+}
+
+
+def _folded_attention(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **more: Any
+) -> Any:
+    """Decodes the heads that share their keys as rows of one query, so the cache is not copied."""
+    batch, heads, length, size = query.shape
+    if length > 1:
+        return sdpa_attention_forward(module, query, key, value, mask, **more)
+    rows = query.reshape(batch, key.shape[1], -1, size)
+    mixed = nn.functional.scaled_dot_product_attention(
+        rows, key, value, mask, scale=more["scaling"]
+    )
+    return mixed.reshape(batch, 1, heads, size), None
+
+
+def _summed_attention(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **more: Any
+) -> Any:
+    """Decodes with products and sums, which the compiler turns into kernels of its own."""
+    batch, heads, length, size = query.shape
+    if length > 1 or mask is None:
+        return sdpa_attention_forward(module, query, key, value, mask, **more)
+    rows = query.reshape(batch, key.shape[1], -1, 1, size).float()
+    scores = (rows * key[:, :, None]).sum(-1) * more["scaling"] + mask
+    mixed = (scores.softmax(-1)[..., None] * value[:, :, None]).sum(-2)
+    return mixed.to(query.dtype).reshape(batch, 1, heads, size), None
+
+
+AttentionInterface.register("folded", _folded_attention)
+AttentionInterface.register("summed", _summed_attention)
+
+
+def _fill(module: nn.Module, device: str) -> None:
+    module.to_empty(device=device)
+    for parameter in module.parameters():
+        parameter.normal_(0, 0.02) if parameter.ndim == 2 else parameter.fill_(1)
+
+
+def build(contender: Contender, sizes: dict[str, Any], attention: str, device: str) -> Any:
+    """Converts each layer as soon as it exists, and checks it against what it was."""
+    torch.manual_seed(0)
+    config = LlamaConfig(**sizes, attn_implementation=attention)
+    with torch.device("meta"):
+        model = LlamaForCausalLM(config).to(torch.bfloat16).eval()
+    inner = model.model
+    inner.rotary_emb = type(inner.rotary_emb)(config).to(device)
+    head = nn.Sequential(model.lm_head)
+    for module in inner.embed_tokens, inner.norm, head:
+        _fill(module, device)
+    contender.convert_head(head)
+    model.lm_head = head[0]
+    x = torch.randn(1, 1, config.hidden_size, dtype=torch.bfloat16, device=device)
+    angles = inner.rotary_emb(x, x.new_zeros(1, 1))
+    for layer in inner.layers:
+        _fill(layer, device)
+        expected = layer(x, position_embeddings=angles).float()
+        contender.convert_layer(layer)
+        error = (layer(x, position_embeddings=angles) - expected).norm() / expected.norm()
+        if not error < contender.tolerance:
+            raise AssertionError(f"a converted layer has a relative error of {error:.3f}")
+    return model
+
+
+class Step:
+    """Runs a model on ``[batch, length]`` tokens after ``start`` cached ones, and picks the next.
+
+    A step of one token feeds the next step. Only ``together`` layers are compiled, as one graph
+    that all the others reuse, so each such group has a cache of its own.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        shape: tuple[int, int],
+        start: int,
+        capacity: int,
+        together: int,
+        compile: Callable[[Callable[..., Any]], Callable[..., Any]],
+    ) -> None:
+        self.model, self.start = model, start
+        config, device, layers = model.config, model.device, model.model.layers
+        self.tokens = torch.randint(config.vocab_size, shape, device=device)
+        self.position = torch.tensor(start, device=device)
+        self.slots = torch.arange(capacity, device=device)
+        self.groups = []
+        for first in range(0, len(layers), together):
+            group = layers[first : first + together]
+            for index, layer in enumerate(group):
+                layer.self_attn.layer_idx = index
+            cache = StaticCache(config, capacity)
+            del cache.layers[len(group) :]
+            sizes = shape[0], config.num_key_value_heads, config.head_dim
+            cache.early_initialization(*sizes, torch.bfloat16, device)
+            for each in cache.layers:
+                each.keys.normal_()
+                each.values.normal_()
+            self.groups.append((group, cache))
+        self._enter, self._leave = compile(self._enter), compile(self._leave)  # type: ignore[method-assign]
+        self._run = compile(_run_layers)
+        self.rewind()
+
+    def rewind(self) -> None:
+        lengths = [each.cumulative_length for _, cache in self.groups for each in cache.layers]
+        for length in self.position, *lengths:
+            length.fill_(self.start)
+
+    def _enter(self) -> tuple[Tensor, dict[str, Any]]:
+        length = self.tokens.shape[1]
+        x = self.model.model.embed_tokens(self.tokens)
+        angles = self.model.model.rotary_emb(x, (self.slots[:length] + self.position)[None])
+        mask = None  # A prefill from the start is plainly causal.
+        if length == 1:
+            mask = torch.where(self.slots <= self.position, 0, -torch.inf).to(x).view(1, 1, 1, -1)
+        return x, {"position_embeddings": angles, "attention_mask": mask}
+
+    def _leave(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.model.lm_head(self.model.model.norm(x[:, -1:]))
+        self.tokens[:, -1:] = logits.argmax(-1)
+        self.position += x.shape[1]
+        return logits
+
+    def __call__(self) -> Tensor:
+        x, shared = self._enter()
+        for group, cache in self.groups:
+            x = self._run(group, x, cache, shared)
+        return self._leave(x)
+
+
+def _run_layers(layers: nn.ModuleList, x: Tensor, cache: Any, shared: dict[str, Any]) -> Tensor:
+    for layer in layers:
+        x = layer(x, past_key_values=cache, **shared)
+    return x

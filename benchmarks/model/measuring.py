@@ -1,6 +1,7 @@
 """Times a step, and breaks its time down by kernel."""
 
 import collections
+import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -41,11 +42,11 @@ def profile(step: Step, run: Callable[[], object]) -> str:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
         run()
         torch.cuda.synchronize()
-    events = [e for e in profiler.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+    events = [e for e in profiler.events() if e.device_type.name == "CUDA"]
     events.sort(key=lambda event: event.time_range.end)
     # A GEMM's name does not tell its shape, but the kernel before it does.
     charged = collections.defaultdict(list)
-    for before, event in zip(events, events[1:], strict=False):
+    for before, event in itertools.pairwise(events):
         charged[before.name, event.name].append(event.time_range.end - before.time_range.end)
     rows = [tables.heading("Kernel", "Calls", "µs each", "µs in all")]
     for (_, name), times in charged.items():

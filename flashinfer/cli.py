@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from flashinfer_gemm import arch, env
+from flashinfer_gemm import arch, benchmark, env
+from flashinfer_gemm.gemm import explain
 from flashinfer_gemm.gemm import self_test as gemm_self_test
 from flashinfer_gemm.gemm.modules import PORTABLE, RUN_ON_HARDWARE
 from flashinfer_gemm.jit import JITError, cache, spec
@@ -142,6 +143,8 @@ _COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
     "list-modules": _list_modules,
     "clear-cache": _clear_cache,
     "self-test": _self_test,
+    "explain": explain.run,
+    "benchmark": benchmark.run,
 }
 
 
@@ -161,6 +164,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="CAPABILITY",
         help="answer for GPUs such as 9.0 12.1 instead of those present",
     )
+    explain.add_arguments(commands.choices["explain"])
+    benchmark.add_arguments(commands.choices["benchmark"])
     options = parser.parse_args(argv)
     try:
         return _COMMANDS[options.command](options)

@@ -138,4 +138,8 @@ const std::vector<Tactic>& module_tactics();
 constexpr int kNoTactic = -1;
 int default_tactic(const Problem&, const Device&);
 
+// Why the module has no default tactic for a problem, in a few words for `flashinfer-gemm explain`.
+// A module may return null, or leave this undefined.
+const char* why_declined(const Problem&, const Device&);
+
 }  // namespace flashinfer::gemm

@@ -8,7 +8,7 @@ from torch import Tensor
 from flashinfer_gemm.gemm.arguments import operator, result_dtype, shape_of, unknown_backend
 from flashinfer_gemm.gemm.call import GlobalScale
 from flashinfer_gemm.gemm.dispatch import multiply
-from flashinfer_gemm.quantization import fp8_quantize_per_group
+from flashinfer_gemm.quantization import fp8_quantize_per_group, fp8_quantize_per_token
 
 _MM_BACKENDS = (
     "trtllm_low_latency",
@@ -193,6 +193,16 @@ def gemm_fp8_nt_blockscaled(
     )
 
 
+def _quantize_blocks(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Quantizes each 128 x 128 block of a weight as if it were one token."""
+    n, k = weight.shape
+    if n % 128 or k % 128:
+        weight = torch.nn.functional.pad(weight, (0, -k % 128, 0, -n % 128))
+    blocks = weight.unflatten(1, (-1, 128)).unflatten(0, (-1, 128)).transpose(1, 2)
+    values, scales = fp8_quantize_per_token(blocks.flatten(2).contiguous())
+    return values.view(blocks.shape).transpose(1, 2).reshape(weight.shape)[:n, :k], scales[..., 0]
+
+
 def _with_group_scales(name: str, values: Tensor, scales: Tensor | None) -> tuple[Tensor, Tensor]:
     """Returns an FP8 matrix with its scales, and quantizes one that has 16 bits."""
     shape_of(name, values, 2)
@@ -204,7 +214,9 @@ def _with_group_scales(name: str, values: Tensor, scales: Tensor | None) -> tupl
         return values, scales
     if scales is not None:
         raise ValueError(f"{name}_scale must be None, since {name} is {values.dtype} and not FP8")
-    values, scales = fp8_quantize_per_group(values, column_major_scales=name == "input")
+    if name == "weight":
+        return _quantize_blocks(values)
+    values, scales = fp8_quantize_per_group(values, column_major_scales=True)
     return values, scales
 
 

@@ -46,18 +46,25 @@ def _block_of(format: str) -> int:
     return BLOCKS[encodings_of(format)[1]]
 
 
-def to_tiles(format: str, values: Tensor, scales: Tensor, swizzled: bool) -> tuple[Tensor, Tensor]:
-    """Packs one matrix whose N is a multiple of 16, with the scale bytes as they are."""
-    block, (n, half_k) = _block_of(format), values.shape
-    tiles = n // PACKED_TILE_ROWS, round_up(2 * half_k, PACKED_TILE_COLUMNS) // PACKED_TILE_COLUMNS
+def empty_tiles(format: str, like: Tensor, *shape: int) -> tuple[Tensor, Tensor]:
+    """Allocates the values and scales of ``[..., N, K]`` weights whose N is a multiple of 16."""
+    block, (*stack, n, k) = _block_of(format), shape
+    tiles = *stack, n // PACKED_TILE_ROWS, round_up(k, PACKED_TILE_COLUMNS) // PACKED_TILE_COLUMNS
     per_tile = PACKED_TILE_ROWS * PACKED_TILE_COLUMNS
-    b = values.new_empty((*tiles, per_tile // 2), dtype=torch.uint8)
-    b_scale = values.new_empty((*tiles, per_tile // block), dtype=torch.uint8)
-    _pack(format, swizzled, values.contiguous(), scales, b, b_scale)
     # The tiles hold K rounded up. One more dimension for each block of the last tile records the
     # rest, in a way that survives saving, copying and slicing along N.
-    last_blocks = (2 * half_k // block - 1) % (PACKED_TILE_COLUMNS // block) + 1
-    return b, b_scale.view(*b_scale.shape, *[1] * last_blocks)
+    last_blocks = (k // block - 1) % (PACKED_TILE_COLUMNS // block) + 1
+    return (
+        like.new_empty((*tiles, per_tile // 2), dtype=torch.uint8),
+        like.new_empty((*tiles, per_tile // block, *[1] * last_blocks), dtype=torch.uint8),
+    )
+
+
+def to_tiles(format: str, values: Tensor, scales: Tensor, swizzled: bool) -> tuple[Tensor, Tensor]:
+    """Packs one matrix whose N is a multiple of 16, with the scale bytes as they are."""
+    tiles = empty_tiles(format, values, values.shape[0], 2 * values.shape[1])
+    _pack(format, swizzled, values.contiguous(), scales, *tiles)
+    return tiles
 
 
 def _as_bytes(format: str, values: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:

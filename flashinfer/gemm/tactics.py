@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from flashinfer_gemm import arch, env
+from flashinfer_gemm import arch
 from flashinfer_gemm.gemm import modules, samples
 from flashinfer_gemm.gemm.call import Call
 from flashinfer_gemm.jit import JITError, MissingJITCacheError
@@ -82,12 +82,11 @@ class Catalog:
         self.gpu = gpu
         self._loader = loader
         self._passed: dict[Tactic, bool] = {}
-        untried = not env.flag("FLASHINFER_DISABLE_UNTRIED_KERNELS")
         # Each is loaded when a call first gets as far as it, since the JIT may have to compile it.
         self._modules: dict[str, Module | None] = {
             name: None
             for name in modules.MODULES
-            if (untried or name in modules.RUN_ON_HARDWARE) and loader.choose(name, gpu)
+            if not modules.why_switched_off(name) and loader.choose(name, gpu)
         }
         if modules.PORTABLE not in self._modules:
             loader.load(modules.PORTABLE, gpu)  # This raises the error that says why.
@@ -129,7 +128,7 @@ class Catalog:
     def _supporting(self, call: Call) -> Iterator[Offer]:
         others: list[Offer] = []
         for name in self._modules:
-            if modules.GROUPED.get(name, call.has("grouped")) != call.has("grouped"):
+            if modules.why_not_asked(name, call.has("grouped")):
                 continue
             answer = self._module(name).answer(call)
             if answer is None:

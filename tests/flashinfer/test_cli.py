@@ -80,6 +80,7 @@ def test_self_test_on_a_gpu_below_the_gemms_checks_the_quantizers(monkeypatch):
     ("arguments", "message"),
     [
         (["self-test"], "nothing was checked"),
+        (["benchmark"], "nothing to time"),
         (["module-status"], "--gpu 9.0"),
         (["module-status", "--gpu", "H100"], "'H100'"),
     ],

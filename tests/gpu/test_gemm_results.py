@@ -294,3 +294,40 @@ def test_more_than_2_to_the_31_elements(m, n, k):
         out = flashinfer_gemm.mm_fp8(a, b, scalar(1 / 64), backend="auto")
         assert reference.relative_error(out[-40:, -40:], expected) < 4e-3
         del out
+
+
+@pytest.mark.parametrize("shape", [(1, 128, 128), (7, 200, 400), (130, 384, 1024)])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_the_blockscale_gemm_quantizes_operands_of_16_bits(shape, dtype):
+    case, rng = make("blockscale_sm90", *shape), np.random.default_rng(4)
+    m, n, k = shape
+    # Blocks differ so much in size that a scale in the wrong place shows.
+    sizes = np.kron(2.0 ** rng.integers(-4, 4, (4, 8)), np.ones((128, 128)))
+    x, w = (gpu(rng.standard_normal((rows, k)) * sizes[:rows, :k]).to(dtype) for rows in (m, n))
+    out = case(input=x, weight=w, input_scale=None, weight_scale=None)
+    assert reference.relative_error(out, x.double() @ w.double().T) < 0.05
+    a, a_scale = flashinfer_gemm.fp8_quantize_per_group(x, column_major_scales=True)
+    assert torch.equal(case(input=x, input_scale=None), case(input=a, input_scale=a_scale))
+
+
+@pytest.mark.parametrize("variant", ["bf16_fp8", "fp16_fp8"])
+def test_leading_dimensions_are_kept(variant):
+    case = make(variant)
+    a = case.arguments["a"]
+    assert case().dtype == a.dtype
+    for _ in range(2):
+        assert torch.equal(case(a=a.view(2, 3, 4, 512)), case().view(2, 3, 4, 256))
+        assert torch.equal(case(a=a[0]), case(a=a[:1])[0])
+        assert case(a=a.view(2, 12, 512)[:, :0]).shape == (2, 0, 256)
+
+
+@pytest.mark.parametrize(("m", "n"), [(128, 256), (100, 200), (3, 8)])
+def test_a_quantized_batch_feeds_its_gemm(m, n):
+    rng = np.random.default_rng(5)
+    x, w = (
+        rng.standard_normal((2, rows, 160)) * 2.0 ** rng.integers(-3, 3, (2, rows, 1))
+        for rows in (m, n)
+    )
+    (a, a_scale), (b, b_scale) = (flashinfer_gemm.mxfp8_quantize(gpu(t).bfloat16()) for t in (x, w))
+    out = flashinfer_gemm.bmm_mxfp8(a, b.mT, a_scale, b_scale, torch.bfloat16)
+    assert reference.relative_error(out, gpu(x) @ gpu(w).mT) < 0.05

@@ -80,6 +80,13 @@ class CallKind::Parser {
     p_.format = options_.format;
     p_.batch_invariant = options_.batch_invariant;
     p_.n = checked_extent(b_, "N", out_.tensor.size(-1), options_.shuffled ? kShuffleRows : 1);
+    const bool has_shuffled_form =
+        p_.format == Format::kFp8 || (traits_of(p_.format).tokens == traits_of(p_.format).weights &&
+                                      weights_.has_swizzled_scales());
+    FLASHINFER_REQUIRE(!options_.shuffled || (has_shuffled_form && !stacked_))
+        << "shuffled weights must be a single matrix in fp8, mxfp8, nvfp4 or mxfp4";
+    FLASHINFER_REQUIRE(!options_.batched || weights_.scale != ScaleType::kFloat)
+        << "a batch cannot have a float scale for each block";
     read_tokens();
     if (options_.grouped) read_groups();
     weights_.packing == Packing::kTiles ? read_packed_weights() : read_weights();
@@ -321,6 +328,17 @@ Problem CallKind::problem_of(const AnyView* slots) const {
     p.epilogue.factor = factor;
   }
   return p;
+}
+
+DescribedCall::DescribedCall(const AnyView* given) {
+  for (int index = 0; index < kCallSlots + 2; ++index) {
+    call[index] = given[index];
+    if (const auto tensor = given[index].try_cast<DLTensor*>(); tensor && *tensor) {
+      tensors_[index] = **tensor;
+      tensors_[index].device = {kDLCUDA, 0};
+      call[index] = &tensors_[index];
+    }
+  }
 }
 
 }  // namespace flashinfer::gemm

@@ -62,4 +62,18 @@ class CallKind {
   int device_;
 };
 
+// A call whose CPU tensors pass for CUDA ones, so that it can be checked and planned without a GPU.
+class DescribedCall {
+ public:
+  // Takes what CallKind takes.
+  explicit DescribedCall(const tvm::ffi::AnyView* given);
+  DescribedCall(const DescribedCall&) = delete;
+
+  tvm::ffi::AnyView call[kCallSlots + 2];
+  const tvm::ffi::AnyView* const slots = call + 1;
+
+ private:
+  DLTensor tensors_[kCallSlots + 2];
+};
+
 }  // namespace flashinfer::gemm

@@ -14,31 +14,10 @@ using tvm::ffi::AnyView;
 using tvm::ffi::Function;
 using tvm::ffi::PackedArgs;
 
-class OnGpu {
- public:
-  // Takes the options, the slots and the names.
-  explicit OnGpu(const AnyView* given) {
-    for (int index = 0; index < kCallSlots + 2; ++index) {
-      call[index] = given[index];
-      if (const auto tensor = given[index].try_cast<DLTensor*>(); tensor && *tensor) {
-        tensors_[index] = **tensor;
-        tensors_[index].device = {kDLCUDA, 0};
-        call[index] = &tensors_[index];
-      }
-    }
-  }
-
-  AnyView call[kCallSlots + 2];
-  const AnyView* const slots = call + 1;
-
- private:
-  DLTensor tensors_[kCallSlots + 2];
-};
-
 // parse(call..., names) gives some fields of the Problem.
 Function parse() {
   return Function::FromPacked([](PackedArgs call, Any* result) {
-    const OnGpu moved(call.data());
+    const DescribedCall moved(call.data());
     const CallKind kind(moved.call);
     const Problem p = kind.problem_of(moved.slots);
     *result = tvm::ffi::Map<tvm::ffi::String, Any>{
@@ -69,7 +48,7 @@ Function parse() {
 // kind.
 Function addresses() {
   return Function::FromPacked([](PackedArgs calls, Any* result) {
-    const OnGpu first(calls.data()), later(calls.data() + kCallSlots + 2);
+    const DescribedCall first(calls.data()), later(calls.data() + kCallSlots + 2);
     const CallKind kind(first.call);
     if (!kind.includes(later.slots)) return;
     const Problem p = kind.problem_of(later.slots);

@@ -1,11 +1,12 @@
 """The formats of weights and tokens, and their arithmetic in plain PyTorch on any device."""
 
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import torch
 from torch import Tensor
 
 from flashinfer_gemm.quantization.dequantization import E2M1_MAGNITUDES
+from flashinfer_gemm.quantization.mxfp8 import scale_mx_blocks
 
 Format = Literal["nvfp4", "mxfp4", "mxfp8", "fp8", "block_fp8"]
 Tokens = Literal["16bit", "fp8_tensor", "fp8_token", "fp8_group", "nvfp4", "mxfp4", "mxfp8"]
@@ -35,7 +36,7 @@ class Traits(NamedTuple):
         return 1 if self.block_scales == torch.float32 else self.block
 
 
-TRAITS: dict[str, Traits] = {
+TRAITS: dict[Any, Traits] = {
     "nvfp4": Traits(torch.uint8, 2, 16, E4M3, ("16bit", "nvfp4")),
     "mxfp4": Traits(torch.uint8, 2, 32, torch.uint8, ("16bit", "fp8_token", "mxfp8", "mxfp4")),
     "mxfp8": Traits(E4M3, 1, 32, torch.uint8, ("16bit", "mxfp8")),
@@ -113,18 +114,16 @@ def encode(format: str, x: Tensor, maxima: Tensor | None = None) -> tuple[Tensor
     convert, limit = (to_e2m1, E2M1_MAX) if traits.per_byte == 2 else (to_e4m3, E4M3_MAX)
     if traits.block_scales is None:
         return convert(x), None
+    if traits.block_scales == torch.uint8:
+        scaled, scales = scale_mx_blocks(x.flatten(0, -2), limit)
+        return convert(scaled.view(x.shape)), scales.view(*x.shape[:-1], -1)
     if maxima is None:
         maxima = block_maxima(x, traits.block)
     if traits.block_scales == torch.float32:
         factors = scales = scale_for(maxima, limit)
-    elif traits.block_scales == E4M3:
+    else:
         scales = to_e4m3(maxima / limit)
         factors = scales.float().masked_fill(scales.float() == 0, torch.inf)
-    else:
-        # The least power of two with which nothing saturates.
-        bits = (maxima / limit).view(torch.int32)
-        scales = ((bits >> 23) + (bits & 0x7FFFFF != 0)).clamp(0, 255).to(torch.uint8)
-        factors = scales.view(torch.float8_e8m0fnu).float()
     return convert(x / factors.repeat_interleave(traits.block, -1)[..., : x.shape[-1]]), scales
 
 

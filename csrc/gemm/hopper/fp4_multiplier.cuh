@@ -16,7 +16,8 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
                 "the weights must be packed for FP8 tokens that have no block scales");
 
  public:
-  __device__ Fp4Multiplier(const Params& params, WarpPosition warp) : weights_(params, warp) {}
+  __device__ Fp4Multiplier(const Params& params, WarpPosition warp)
+      : weights_(params.problem, place_of_weights<kFormat>(params, warp)) {}
 
   template <class Loop>
   __device__ __forceinline__ void multiply(const Plan& plan, Steps steps, Reader& reader,
@@ -91,7 +92,7 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
     }
   }
 
-  PackedWeights<kFormat, kTokens> weights_;
+  PackedWeights<kFormat, kStage.k> weights_;
 };
 
 }  // namespace flashinfer::gemm::hopper

@@ -16,12 +16,15 @@ __device__ __forceinline__ Barrier named_barrier(const Params& params, uint32_t 
 // arithmetic.
 class Ring {
  public:
+  __device__ Ring(uint32_t first, uint32_t barriers, int stages, int stage_bytes)
+      : stage_(first),
+        barriers_(barriers),
+        end_(barriers + 16 * stages),
+        stages_(stages),
+        stage_bytes_(stage_bytes) {}
+
   __device__ Ring(uint32_t shared, const Params& params)
-      : stage_(shared),
-        barriers_(shared + params.barriers_offset),
-        end_(barriers_ + 16 * params.plan.stages),
-        stages_(params.plan.stages),
-        stage_bytes_(params.stage_bytes) {}
+      : Ring(shared, shared + params.barriers_offset, params.plan.stages, params.stage_bytes) {}
 
   __device__ uint32_t stage() const { return stage_; }
   __device__ Barrier full() const { return {barriers_}; }

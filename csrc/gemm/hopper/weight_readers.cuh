@@ -10,9 +10,26 @@
 
 namespace flashinfer::gemm::hopper {
 
-// A reader's `load` takes a thread's share of the `index`th 64 of K in a stage.
+// Where in a stage some weights and their scales start, and which 16 of them a warp has.
+struct WeightPlace {
+  __device__ int upper_weight() const { return WarpPosition(slice, 1).upper_weight(); }
 
-template <Format kFormat, int kTokens>
+  uint32_t values, scales;
+  int slice;
+};
+
+template <Format kFormat>
+__device__ __forceinline__ WeightPlace place_of_weights(const Params& params, WarpPosition warp) {
+  const StageLayout& stage = params.stage;
+  const int scales = weights_of(kFormat).packing == Packing::kTiles
+                         ? stage.packed_scales_offset(params.plan.weights())
+                         : stage.scale_tiles_offset;
+  return {uint32_t(stage.weights_offset), uint32_t(scales), warp.slice};
+}
+
+// A reader's `load` takes a thread's share of the `index`th 64 of the kK that a stage has.
+
+template <Format kFormat, int kK>
 class PackedWeights {
   using Scales = typename WeightWidening<kFormat>::Scales;
 
@@ -22,11 +39,10 @@ class PackedWeights {
     Scales scales;
   };
 
-  __device__ PackedWeights(const Params& params, WarpPosition warp) {
-    const int tile = warp.slice * (kStage.k / kPackedTileColumns), lane = threadIdx.x % 32;
-    values_ = params.stage.weights_offset + tile * kPackedTileValueBytes + lane * 16;
-    scales_ = params.stage.packed_scales_offset(params.plan.weights()) + tile * kScaleBytes +
-              lane / 4 * sizeof(Scales);
+  __device__ PackedWeights(const Problem&, WeightPlace place) {
+    const int tile = place.slice * (kK / kPackedTileColumns), lane = threadIdx.x % 32;
+    values_ = place.values + tile * kPackedTileValueBytes + lane * 16;
+    scales_ = place.scales + tile * kScaleBytes + lane / 4 * sizeof(Scales);
     // Or the compiler would work them out again in every step.
     asm("" : "+r"(values_), "+r"(scales_));
   }
@@ -43,7 +59,6 @@ class PackedWeights {
   }
 
  private:
-  static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
   static constexpr int kScaleBytes = packed_tile_scale_bytes(weights_of(kFormat));
 
   uint32_t values_, scales_;
@@ -51,7 +66,7 @@ class PackedWeights {
 
 // Rows of FP8, for tokens that keep K's natural order. A register of a fragment then comes from two
 // bytes. Sixteen of those would take too much room ahead of time, so `widen` fetches them.
-template <Format kFormat, int kTokens>
+template <Format kFormat, int kK>
 class Fp8Weights {
   static_assert(weights_of(kFormat).bits == 8 && tokens_of(kFormat).bits == 16,
                 "weights without byte scales must be FP8, with 16-bit tokens");
@@ -61,9 +76,8 @@ class Fp8Weights {
     uint32_t stage, offset;
   };
 
-  __device__ Fp8Weights(const Params& params, WarpPosition warp)
-      : values_(params.stage.weights_offset +
-                swizzled<kRowBytes>(warp.upper_weight(), threadIdx.x % 4 * 2)) {}
+  __device__ Fp8Weights(const Problem&, WeightPlace place)
+      : values_(place.values + swizzled<kRowBytes>(place.upper_weight(), threadIdx.x % 4 * 2)) {}
 
   __device__ void move_to(TileIndex) {}
 
@@ -81,13 +95,13 @@ class Fp8Weights {
   }
 
  private:
-  static constexpr int kRowBytes = stage_layout(kFormat, kTokens).weight_row_bytes;
+  static constexpr int kRowBytes = kK;
 
   uint32_t values_;
 };
 
 // Rows with swizzled scales. A thread has a unit from each of two rows.
-template <Format kFormat, int kTokens>
+template <Format kFormat, int kK>
 class BlockScaledWeights {
   using Element = WeightWidening<kFormat>;
   static_assert(tokens_of(kFormat).has_swizzled_scales(),
@@ -99,28 +113,27 @@ class BlockScaledWeights {
     uint32_t scales[2];
   };
 
-  __device__ BlockScaledWeights(const Params& params, WarpPosition warp)
-      : params_(params),
-        upper_weight_(warp.upper_weight()),
-        values_(params.stage.weights_offset +
-                swizzled<kRowBytes>(upper_weight_, threadIdx.x % 4 * kUnitBytes)),
-        limit_(params.problem.k - threadIdx.x % 4 * 16) {}
+  __device__ BlockScaledWeights(const Problem& p, WeightPlace place)
+      : p_(p),
+        upper_weight_(place.upper_weight()),
+        scale_tiles_(place.scales),
+        values_(place.values + swizzled<kRowBytes>(upper_weight_, threadIdx.x % 4 * kUnitBytes)),
+        limit_(p.k - threadIdx.x % 4 * 16) {}
 
   __device__ void move_to(TileIndex first) {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      scales_[i] = params_.stage.scale_tiles_offset +
-                   place_in_scale_tile(params_.problem, first.n + upper_weight_ + 8 * i) +
+      scales_[i] = scale_tiles_ + place_in_scale_tile(p_, first.n + upper_weight_ + 8 * i) +
                    threadIdx.x % 4 * 16 / Element::kBlock;
     }
   }
 
   __device__ Raw load(uint32_t stage, int step, int chunk) const {
     // With blocks of 32, two chunks share a scale tile, even if they are in different stages.
-    const int half = (kStage.chunks == 1 ? step : chunk) % 2;
+    const int half = (kK == 64 ? step : chunk) % 2;
     const int scale =
         Element::kBlock == 16 ? chunk * kScaleTileBytes : chunk / 2 * kScaleTileBytes + 2 * half;
-    const bool within_k = step * kStage.k + chunk * 64 < limit_;
+    const bool within_k = step * kK + chunk * 64 < limit_;
     const uint32_t values = stage + (values_ ^ chunk * 4 * kUnitBytes);
     Raw raw;
 #pragma unroll
@@ -147,20 +160,19 @@ class BlockScaledWeights {
   }
 
  private:
-  static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
   static constexpr int kUnitBytes = sizeof(Unit<Element>);
-  static constexpr int kRowBytes = kStage.weight_row_bytes;
+  static constexpr int kRowBytes = weights_of(kFormat).bytes(kK);
 
-  const Params& params_;
+  const Problem& p_;
   int upper_weight_;
-  uint32_t values_, scales_[2];
+  uint32_t scale_tiles_, values_, scales_[2];
   int limit_;
 };
 
-template <Format kFormat, int kTokens>
+template <Format kFormat, int kK>
 using WeightReader = std::conditional_t<
-    weights_of(kFormat).packing == Packing::kTiles, PackedWeights<kFormat, kTokens>,
-    std::conditional_t<weights_of(kFormat).has_swizzled_scales(),
-                       BlockScaledWeights<kFormat, kTokens>, Fp8Weights<kFormat, kTokens>>>;
+    weights_of(kFormat).packing == Packing::kTiles, PackedWeights<kFormat, kK>,
+    std::conditional_t<weights_of(kFormat).has_swizzled_scales(), BlockScaledWeights<kFormat, kK>,
+                       Fp8Weights<kFormat, kK>>>;
 
 }  // namespace flashinfer::gemm::hopper

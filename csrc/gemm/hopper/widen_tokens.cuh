@@ -3,6 +3,7 @@
 #pragma once
 
 #include "csrc/common/launch.cuh"
+#include "csrc/gemm/group_schedule.h"
 #include "csrc/gemm/hopper/params.h"
 #include "csrc/gemm/widen.cuh"
 
@@ -20,11 +21,14 @@ __global__ void __launch_bounds__(kUnitsPerBlock)
   const int batch = blockIdx.x / p.m, row = blockIdx.x % p.m;
   const int unit = blockIdx.y * kUnitsPerBlock + threadIdx.x;
   const int units = widened_row_length(p.k) / 16;
-  const uint8_t* values =
-      static_cast<const uint8_t*>(p.a.data) + batch * p.a.batch_stride + row * p.a.row_stride;
-  const uint8_t* scale =
-      static_cast<const uint8_t*>(p.a.scales) + batch * p.a.scale_batch_stride +
-      scale_index(p.a_scale_layout(), row, unit / (Element::kBlock / 16), p.k / Element::kBlock);
+  if (p.is_grouped()) pdl_wait();
+  const TokenRow token =
+      p.token_row(p.groups.padded_a_scales ? group_of_row(p.groups.offsets, p.batch, row) : 0, row);
+  const uint8_t* values = static_cast<const uint8_t*>(p.a.data) + batch * p.a.batch_stride +
+                          token.values * p.a.row_stride;
+  const uint8_t* scale = static_cast<const uint8_t*>(p.a.scales) + batch * p.a.scale_batch_stride +
+                         scale_index(p.a_scale_layout(), token.scales,
+                                     unit / (Element::kBlock / 16), p.k / Element::kBlock);
   out += 2 * int64_t{blockIdx.x} * units + unit / 4 * 8 + unit % 4;
   pdl_wait();
 

@@ -15,7 +15,7 @@ namespace flashinfer::gemm::hopper {
 template <Format kFormat, int kTokens>
 class WideningMultiplier : public BasicMultiplier<kFormat, kTokens> {
   using Element = WeightWidening<kFormat>;
-  using Weights = WeightReader<kFormat, kTokens>;
+  using Weights = WeightReader<kFormat, stage_layout(kFormat, kTokens).k>;
 
  public:
   static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
@@ -23,7 +23,7 @@ class WideningMultiplier : public BasicMultiplier<kFormat, kTokens> {
   static constexpr int kUnroll = kStage.chunks == 1 ? 2 : 1;
 
   __device__ WideningMultiplier(const Params& params, WarpPosition warp)
-      : weights_(params, warp), scales_(params, warp) {}
+      : weights_(params.problem, place_of_weights<kFormat>(params, warp)), scales_(params, warp) {}
 
   __device__ __forceinline__ void move_to(TileIndex first) {
     weights_.move_to(first);

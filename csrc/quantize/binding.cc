@@ -73,7 +73,8 @@ void describe_results(const Argument& values, const Argument& scales, const Argu
   const int block = block_size(problem.format);
   const int per_byte = problem.format == Format::kMxfp8 ? 1 : 2;
   const int64_t rows = input.tensor.numel() / input.tensor.size(-1);
-  values.dtype({kUInt8, kFloat8E4m3}).rank(input.tensor.ndim());
+  values.dtype({kUInt8, kFloat8E4m3});
+  TVM_FFI_ICHECK_GE(values.tensor.ndim(), 1);
   const int64_t cols = values.tensor.size(-1) * per_byte;
   FLASHINFER_REQUIRE(cols >= int64_t{problem.input_chunks} * kChunkSize && cols % block == 0)
       << values.name << " has rows that do not fit those of " << input.name;

@@ -35,7 +35,8 @@ __global__ void __launch_bounds__(kBlockwiseThreads)
   reader.find(problem, row, index);
   if (!std::is_same_v<Input, Element> && first < kFirstWaveThreads) reader.prefetch();
   const float* global_source = Recipe::find_global(problem, row);
-  if (global_source && index == 0) prefetch_to_l2(global_source);
+  // Requests for one address queue up, so they must be few.
+  if (global_source && thread == 0) prefetch_to_l2(global_source);
   pdl_wait();
   pdl_trigger();
 

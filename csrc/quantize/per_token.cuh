@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
     const uint4* source = find(i * blockDim.x + threadIdx.x);
     if (source && row * blockDim.x < kFirstWaveThreads) prefetch_to_l2(source);
   }
-  if (global_source && threadIdx.x == 0) prefetch_to_l2(global_source);
+  if (global_source && row == 0 && threadIdx.x == 0) prefetch_to_l2(global_source);
   pdl_wait();
   pdl_trigger();
 

@@ -38,7 +38,7 @@ def _pack_e2m1(scaled: torch.Tensor) -> torch.Tensor:
 
 def _nvfp4(x: torch.Tensor) -> Results:
     blocks = x.float().unflatten(1, (-1, 16))
-    scales = (blocks.abs().amax(-1) * (_GLOBAL_SCALE / 6)).to(torch.float8_e4m3fn)
+    scales = (blocks.abs().amax(-1) * (_GLOBAL_SCALE / 6)).clamp(max=448).to(torch.float8_e4m3fn)
     scaled = blocks * (_GLOBAL_SCALE / scales.float()).unsqueeze(-1)
     return _pack_e2m1(scaled.flatten(1)), block_scale_interleave(scales)
 

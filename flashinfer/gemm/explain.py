@@ -12,6 +12,7 @@ from flashinfer_gemm.gemm.call import PACKED_TILE_ROWS, Call
 from flashinfer_gemm.gemm.formats import BLOCKS, FORMATS, encodings_of, is_packed
 from flashinfer_gemm.gemm.operands import VALUE_DTYPES
 from flashinfer_gemm.gemm.packing import empty_tiles
+from flashinfer_gemm.jit import spec
 from flashinfer_gemm.runtime import Loader, default_loader, gpu_of
 from flashinfer_gemm.utils import round_up
 
@@ -101,11 +102,13 @@ def call_of(given: argparse.Namespace) -> Call:
 
 
 def explain(call: Call, gpu: arch.Gpu, device: Sequence[int], loader: Loader) -> Iterator[str]:
-    """Yields a line for each module up to the one that takes the call.
+    """Yields a line for each of a GPU's modules, up to the one that takes the call.
 
     ``device`` holds the index of a GPU that is present, or the facts of a `cards.Card`.
     """
     for name in modules.MODULES:
+        if name != modules.PORTABLE and not spec.modules()[name].is_written_for(gpu):
+            continue
         reason = modules.why_switched_off(name) or modules.why_not_asked(name, call.has("grouped"))
         if not reason and not (choice := loader.choose(name, gpu)):
             reason = "; ".join(choice.passed_over)

@@ -90,8 +90,8 @@ def _drops(values: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:
 
     A block of zeros has no use for its scale, and a row with a NaN none for the others.
     """
-    magnitudes = values.view(torch.int64) & 0x7777777777777777
-    used = magnitudes.unflatten(-1, (scales.shape[-1], 2)).ne(0).any(-1) | (scales == _E8M0_NAN)
+    magnitudes = values.unflatten(-1, (scales.shape[-1], 16)) & 0x77
+    used = (magnitudes.amax(-1) != 0) | (scales == _E8M0_NAN)
     largest = (scales * used).amax(-1, keepdim=True)
     return largest.squeeze(-1), (largest - scales) * (used & (largest != _E8M0_NAN))
 

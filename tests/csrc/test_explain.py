@@ -10,7 +10,6 @@ import tvm_ffi
 from flashinfer_gemm import cli
 from flashinfer_gemm.gemm import cards, explain
 from flashinfer_gemm.gemm.formats import FORMATS
-from flashinfer_gemm.jit import spec
 from flashinfer_gemm.runtime import Choice
 from tests import tools
 
@@ -21,9 +20,7 @@ def load(name, gpu=None):
 
 
 def choose(name, gpu):
-    if spec.modules()[name].is_written_for(gpu):
-        return Choice("a wheel", images={"kernels": "sm_00"})
-    return Choice(passed_over=["it is for other GPUs"])
+    return Choice("a wheel", images={"kernels": "sm_00"})
 
 
 @pytest.fixture
@@ -59,7 +56,7 @@ def test_each_gpu_gets_its_own_kernels(run):
 
 def test_a_module_says_why_it_declines(run):
     output = run("fp8 512 4097 4096", "H100")
-    assert "gemm_sm100 is passed over: it is for other GPUs" in output
+    assert "gemm_sm100" not in output
     assert "gemm_sm90 declines the call: N is not a multiple of 8" in output
     assert "only calls without groups" in run("fp8 512 4096 4096 --groups 4", "H100")
 

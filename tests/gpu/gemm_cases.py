@@ -41,14 +41,14 @@ class Case:
         return OPERATORS.get(self.function.__name__, Traits()).name_of(argument)
 
     def poisoned(self, dtype=torch.bfloat16):
-        return torch.full_like(self.expected, torch.nan, dtype=dtype)
+        return self.expected.new_full(self.expected.shape, torch.nan, dtype=dtype)
 
     def check(self, out, context=""):
         assert out.shape == self.expected.shape
         difference = out.double() - self.expected
         error = (difference.norm() / self.expected.norm().clamp(min=1e-300)).item()
         # Among a few elements, one can be rounded by the full half step.
-        assert error < TOLERANCE[out.dtype] * (2 if out.numel() < 256 else 1), context
+        assert error < TOLERANCE[out.dtype] * (2 if out.numel() < 256 else 1), (context, error)
         # A norm hides one wrong element among millions.
         assert difference.abs().max() <= 0.01 * self.expected.abs().max(), context
 

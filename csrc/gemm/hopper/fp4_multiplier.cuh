@@ -16,6 +16,9 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
                 "the weights must be packed for FP8 tokens that have no block scales");
 
  public:
+  // Two sets of fragments alternate.
+  static constexpr int kUnroll = is_narrow(kFormat, kTokens) ? 1 : 2;
+
   __device__ Fp4Multiplier(const Params& params, WarpPosition warp)
       : weights_(params.problem, place_of_weights<kFormat>(params, warp)) {}
 
@@ -26,7 +29,10 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
 #pragma unroll
     for (float& sum : sums) sum = 0.0f;
     Fragments next;
-    if (kWidensEarly && steps.first < steps.end) widen_next_stage(reader, next);
+    if (kWidensEarly && steps.first < steps.end) {
+      reader.wait();
+      widen(reader.next_stage(), 0, next);
+    }
     loop([&](int step) { accumulate(reader, step + plan.turns < steps.end, next, sums); });
 #pragma unroll
     for (float& sum : sums) sum *= scale.times(kGainOfSums<kFormat>);
@@ -39,6 +45,11 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
   static constexpr bool kWidensEarly = !is_narrow(kFormat, kTokens);
 
   struct Fragments {
+    __device__ __forceinline__ void fence() {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) fence_registers(of_tile[i / 2][i % 2]);
+    }
+
     uint32_t of_tile[2][2][4];
   };
 
@@ -48,11 +59,6 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
       const auto raw = weights_.load(stage, 0, 2 * chunk + i);
       WeightWidening<kFormat>::to_e4m3(raw.values, raw.scales, to.of_tile[i]);
     }
-  }
-
-  __device__ __forceinline__ void widen_next_stage(const Reader& reader, Fragments& to) const {
-    reader.wait();
-    widen(reader.next_stage(), 0, to);
   }
 
   __device__ __forceinline__ void accumulate(Reader& reader, bool goes_on, Fragments& next,
@@ -67,8 +73,7 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
       Fragments current = next;
       float part[kTokens / 2];
       leave_undefined<kTokens / 2>(part);
-#pragma unroll
-      for (int i = 0; i < 4; ++i) fence_registers(current.of_tile[i / 2][i % 2]);
+      current.fence();
       wgmma_begin();
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -81,10 +86,14 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
         widen(stage, chunk + 1, next);
       } else if (!kWidensEarly) {
         reader.look_ahead();
-      } else if (goes_on) {
-        widen_next_stage(reader, next);
+      } else {
+        // If `next` could keep its value, the assembler would give it the registers of `current`,
+        // which wgmma is still reading. So after the last step the same stage is widened again.
+        if (goes_on) reader.wait();
+        widen(goes_on ? reader.next_stage() : stage, 0, next);
       }
       wgmma_wait<0>();
+      current.fence();
       fence_registers<kTokens / 2>(part);
       if (last) reader.release();
 #pragma unroll

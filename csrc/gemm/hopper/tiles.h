@@ -49,7 +49,7 @@ FLASHINFER_HOST_DEVICE constexpr bool is_width(Format format, int tokens) {
   if (is_unscaled(format))
     return is_one_of(tokens, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 224, 256);
   if (is_groupwise(format)) return is_one_of(tokens, 16, 32, 64, 96, 128, 160, 192, 256);
-  if (mma_of(format) == MmaType::kFp8) return is_one_of(tokens, 16, 32, 64, 96, 128, 160, 176, 192);
+  if (mma_of(format) == MmaType::kFp8) return is_one_of(tokens, 16, 32, 64, 96, 128, 160, 176);
   if (scales_widened_sums(format)) return is_one_of(tokens, 8, 16, 32, 64, 96, 128, 160);
   if (weights.packing == Packing::kTiles)
     return is_one_of(tokens, 8, 16, 32, 48, 64, 96, 112, 128, 160, 176, 192, 256);

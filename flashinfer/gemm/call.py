@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from flashinfer_gemm.gemm.operators import OPERATORS, Traits
@@ -46,6 +47,10 @@ class Call(NamedTuple):
         return self.options.partition(" ")[0]
 
     @property
+    def format(self) -> str:
+        return self.options.split()[1]
+
+    @property
     def m(self) -> int:
         return math.prod(self.out.shape[self.has("batched") : -1])
 
@@ -65,7 +70,7 @@ class Call(NamedTuple):
         return self.options.replace(" no_pdl", "").replace(" pooled_workspace", "")
 
     def first_rows(self, m: int) -> "Call":
-        """Returns the same product for the first ``m`` rows. Groups keep their shares of them."""
+        """Returns the same product for the first ``m`` rows, of which groups get equal shares."""
         changes: dict[str, Any] = {"out": self._first(self.out, m)}
         if self.a_rows is not None:
             changes["a_rows"] = self.a_rows[:m]
@@ -79,7 +84,10 @@ class Call(NamedTuple):
         if isinstance(self.alpha, Tensor) and self.has("alpha_per_row"):
             changes["alpha"] = self.alpha.view(-1)[:m]
         if self.offsets is not None:
-            changes["offsets"] = (self.offsets.long() * m // self.m).int()
+            steps = torch.arange(len(self.offsets), device=self.offsets.device)
+            changes["offsets"] = (steps * m // (len(steps) - 1)).int()
+            # The caller's result may have rows that must not be written.
+            changes["out"] = torch.empty_like(changes["out"])
         return self._replace(**changes)
 
     def _first(self, rows: Tensor, m: int) -> Tensor:

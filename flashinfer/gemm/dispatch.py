@@ -101,10 +101,12 @@ def multiply(
 
     shape = check_result(a, b, a_rows, out, dtype, options)
     traced = is_traced()
-    if out is None or traced or (batch_invariant and not _is_aligned(out)):
-        result = a.new_empty(shape, dtype=dtype)
-    else:
+    if out is not None and not traced and (not batch_invariant or _is_aligned(out)):
         result = out
+    else:
+        result = a.new_empty(shape, dtype=dtype)
+        if out is not None and offsets is not None:
+            result.copy_(out)  # Rows in no group keep their values.
     call = convert_scales(Call(options, result, *inputs), traced)
     if traced:
         _traced_launch(*call)  # type: ignore[arg-type]

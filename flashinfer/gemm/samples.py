@@ -141,34 +141,32 @@ class _Maker:
         exact = a.exact * alpha, b.exact * alpha2
         return self.sample(f"{format} batched", exact, *inputs, alpha=alpha, alpha2=alpha2)
 
-    def other_layouts(self) -> Iterator[Sample]:
-        source, m, n, k = self.source, self.m, self.n, self.k
-        a, b = source.tokens("fp8", m, k), source.weights("fp8", n, k)
-        prepared = prepare_low_latency_gemm_weights(b.values)
-        yield self.sample(
-            "fp8 shuffled", (a.exact * 0.375, b.exact), a.values, prepared, alpha=0.375
+    def other_layouts(self, format: str) -> Iterator[Sample]:
+        if format in ("fp8", "mxfp8"):
+            yield self.batched(format)
+        if "_" in format:
+            return
+        a, b = (
+            self.source.linear(format, self.m, self.k),
+            self.source.linear(format, self.n, self.k, rows_per_scale=128),
         )
-
-        a, b = source.tokens("groupwise", m, k), source.weights("groupwise", n, k)
-        scales = [each.T.contiguous() for each in (a.scales, b.scales) if each is not None]
-        yield self.sample("groupwise scales_mn", (a.exact, b.exact), a.values, b.values, *scales)
-
-        for format in ("mxfp8", "nvfp4", "mxfp4"):
-            a, b = source.linear(format, m, k), source.linear(format, n, k)
-            assert a.scales is not None
-            assert b.scales is not None
+        exact = a.exact, b.exact
+        if a.scales is None or b.scales is None:
+            prepared = prepare_low_latency_gemm_weights(b.values)
+            yield self.sample(f"{format} shuffled", exact, a.values, prepared)
+        elif a.scales.is_floating_point():
+            scales = a.scales.T.contiguous(), b.scales.T.contiguous()
+            yield self.sample(f"{format} scales_mn", exact, a.values, b.values, *scales)
+        else:
             shuffled = self.placed(shuffle_matrix_a(b.values, 128))
-            scales = [swizzle(a.scales, 8), swizzle(shuffle_matrix_a(b.scales, 128))]
-            options = f"{format} shuffled a_scale_8x4"
-            yield self.sample(options, (a.exact, b.exact), a.values, shuffled, *scales)
+            scales = swizzle(a.scales, 8), swizzle(shuffle_matrix_a(b.scales, 128))
+            yield self.sample(f"{format} shuffled a_scale_8x4", exact, a.values, shuffled, *scales)
 
 
-def make(device: torch.device) -> Iterator[Sample]:
+def make(device: torch.device, formats: Sequence[str] = FORMATS) -> Iterator[Sample]:
     """Yields new samples on a device, one at a time."""
-    for size in SIZES:
+    for format, size in itertools.product(formats, SIZES):
         maker = _Maker(device, size)
-        for format in FORMATS:
-            yield from maker.of_format(format)
-            yield from maker.of_format(format, 3)
-        yield from map(maker.batched, ("fp8", "mxfp8"))
-        yield from maker.other_layouts()
+        yield from maker.of_format(format)
+        yield from maker.of_format(format, 3)
+        yield from maker.other_layouts(format)

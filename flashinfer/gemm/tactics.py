@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from flashinfer_gemm import arch
 from flashinfer_gemm.gemm import modules, samples
 from flashinfer_gemm.gemm.call import Call
+from flashinfer_gemm.gemm.formats import FORMATS
 from flashinfer_gemm.jit import JITError, MissingJITCacheError
 from flashinfer_gemm.jit.cache import sha256
 from flashinfer_gemm.runtime import Loader, default_loader, gpu_of
@@ -81,7 +82,7 @@ class Catalog:
         self.device = device
         self.gpu = gpu
         self._loader = loader
-        self._passed: dict[Tactic, bool] = {}
+        self._passed: dict[tuple[Tactic, str], bool] = {}
         # Each is loaded when a call first gets as far as it, since the JIT may have to compile it.
         self._modules: dict[str, Module | None] = {
             name: None
@@ -122,7 +123,7 @@ class Catalog:
         There are none if the result is empty. Raises ValueError if the call is not valid.
         """
         for offer in self._supporting(call):
-            if only in (None, offer.tactic.name) and self._trusts(offer.tactic):
+            if only in (None, offer.tactic.name) and self._trusts(offer.tactic, call.format):
                 yield offer
 
     def _supporting(self, call: Call) -> Iterator[Offer]:
@@ -138,11 +139,11 @@ class Catalog:
             others += (offer for offer in offers if offer.tactic is not default)
         yield from others
 
-    def fault_of(self, tactic: Tactic) -> str | None:
+    def fault_of(self, tactic: Tactic, formats: Sequence[str] = FORMATS) -> str | None:
         """Runs a tactic on each sample that it supports, and describes the first wrong result."""
         # The caller's own operands would prove little: warm-up runs often pass zeros.
         fault: str | None = "it supports none of the samples"
-        for sample in samples.make(self.device):
+        for sample in samples.make(self.device, formats):
             _, offers = self._module(tactic.module).answer(sample.call) or (None, [])
             if all(offer.tactic != tactic for offer in offers):
                 continue
@@ -156,24 +157,25 @@ class Catalog:
                 return f"on {sample.name}, {fault}"
         return fault
 
-    def _trusts(self, tactic: Tactic) -> bool:
+    def _trusts(self, tactic: Tactic, format: str) -> bool:
         if tactic.module in modules.RUN_ON_HARDWARE:
             return True
-        if tactic not in self._passed:
+        if (tactic, format) not in self._passed:
             if torch.cuda.is_current_stream_capturing():
                 _warn(
                     f"{tactic.name} is left out of this CUDA graph, since its results are yet to "
                     "be checked; run the call once before capturing it"
                 )
                 return False
-            fault = self.fault_of(tactic)
-            self._passed[tactic] = fault is None
+            fault = self.fault_of(tactic, [format])
+            self._passed[tactic, format] = fault is None
             if fault:
                 _warn(
-                    f"{tactic.name} is set aside on {self.device} (compute capability {self.gpu}): "
-                    f"{fault}. Please report this, with the output of `flashinfer-gemm self-test`"
+                    f"{tactic.name} is set aside on {self.device} (compute capability {self.gpu}) "
+                    f"for {format}: {fault}. Please report this, with the output of "
+                    "`flashinfer-gemm self-test`"
                 )
-        return self._passed[tactic]
+        return self._passed[tactic, format]
 
 
 def _warn(message: str) -> None:

@@ -11,6 +11,7 @@ import torch
 
 import flashinfer_gemm
 from flashinfer_gemm.gemm import disable_pdl
+from flashinfer_gemm.gemm.general import matmul
 
 WIDTH, RESULT_WIDTH = 4096, 128
 ROWS_OF_EACH_STREAM = (4, 16, 80)
@@ -27,6 +28,12 @@ class Chain:
             *self.first, self.alpha, backend="cudnn"
         )
         self.third = flashinfer_gemm.mxfp8_quantize(narrow)
+        # Three experts share each weight.
+        self.experts = [each.expand(3, *each.shape) for each in self.second[:2]]
+        self.fp8 = (wide.cpu() * 4).to(torch.float8_e4m3fn).cuda()
+        self.offsets = {
+            m: torch.tensor([0, 1, m - 1, m], dtype=torch.int32).cuda() for m in ROWS_OF_EACH_STREAM
+        }
 
     def random(self, *rows):
         return torch.randn(*rows, WIDTH, generator=self.generator).bfloat16().cuda()
@@ -36,6 +43,14 @@ class Chain:
         values, scales = flashinfer_gemm.nvfp4_quantize(x, self.scale, enable_pdl=pdl)
         x = flashinfer_gemm.mm_fp4(values, self.first[0].T, scales, self.first[1].T, self.alpha)
         x = flashinfer_gemm.mm_bf16_fp4(x, *self.second, backend="cudnn")
+        offsets = self.offsets[len(x)]
+        x = matmul(
+            "bf16_nvfp4", x, self.experts[0], None, self.experts[1], alpha=2.0**-12, offsets=offsets
+        )
+        x = flashinfer_gemm.mm_bf16_fp8(x, self.fp8, 2.0**-8)
+        for b, groups in (self.fp8, None), (self.fp8.expand(3, -1, -1), offsets):
+            values, scales = flashinfer_gemm.fp8_quantize_per_token(x, enable_pdl=pdl)
+            x = matmul("fp8", values, b, alpha=2.0**-8, row_scales=scales, offsets=groups)
         values, scales = flashinfer_gemm.mxfp8_quantize(x, enable_pdl=pdl)
         flashinfer_gemm.mm_mxfp8(values, self.third[0].T, scales, self.third[1], out)
 

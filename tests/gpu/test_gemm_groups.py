@@ -1,10 +1,13 @@
 """Grouped GEMMs read their offsets on the GPU, and stay within their tensors whatever those say."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
 
-from flashinfer_gemm.gemm import force_tactic
+from flashinfer_gemm import autotune
+from flashinfer_gemm.gemm import force_tactic, tuning
 from flashinfer_gemm.gemm.formats import FORMATS
 from tests.gpu.gemm_cases import gpu, make, random_offsets
 
@@ -53,6 +56,25 @@ def test_rows_in_no_group_are_not_written(format):
         assert out[150:].isnan().all(), tactic
         out[:13] = out[150:] = 0
         case.check(out, tactic)
+
+
+@pytest.mark.parametrize("way", ["compiled", "tuned", "unaligned"])
+def test_rows_in_no_group_keep_their_values_on_every_route(way, monkeypatch):
+    monkeypatch.setattr(tuning, "results", {})
+    case = make("grouped_fp8", 200)
+    case.arguments["m_indptr"].clamp_(50, 150)
+    out = (
+        case.poisoned().new_full((200, 257), 7)[:, 1:]
+        if way == "unaligned"
+        else case.poisoned().fill_(7)
+    )
+    call = functools.partial(case.function, **case.arguments, batch_invariant=way == "unaligned")
+    with autotune(way == "tuned", tuning_buckets=(64, 200)):
+        (torch.compile(call, fullgraph=True) if way == "compiled" else call)(out=out)
+    assert (out[:50] == 7).all()
+    assert (out[150:] == 7).all()
+    case.expected[:50] = case.expected[150:] = 7
+    case.check(out)
 
 
 WILD_OFFSETS = [

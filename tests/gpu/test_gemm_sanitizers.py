@@ -25,6 +25,10 @@ TAILS_TACTIC, TAILS_SHAPE = "hopper_128x192", (131, 72, 4096)
         "groupwise groupwise_mn",
         "mxfp8 mxfp4_trtllm",
         "nvfp4_per_token bf16_fp4_unprepared",
+        "matmul_fp16_nvfp4+scales matmul_bf16_mxfp4 matmul_fp8_mxfp4+scales",
+        "matmul_bf16_fp8+scales matmul_fp16_groupwise mxfp8_mxfp4 bmm_mxfp8",
+        "matmul_bf16_nvfp4+gather matmul_fp8_mxfp4+groups matmul_fp16_groupwise+groups",
+        "matmul_groupwise+gather grouped_fp8 grouped_mxfp8 group_gemm_nvfp4",
     ],
 )
 def test_clean(tool, variants):

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from flashinfer_gemm.gemm import dispatch, force_tactic, modules, samples, self_test, tactics
+from flashinfer_gemm.gemm.general import matmul
 from tests.flashinfer.gemm import described
 from tests.flashinfer.gemm.described import multiply
 
@@ -37,8 +38,8 @@ def host(monkeypatch, tmp_path):
         current = []
         make = functools.partial(samples.make, torch.device("cpu"))
 
-        def watched(device):
-            for sample in make():
+        def watched(device, formats):
+            for sample in make(formats[:2]):  # Later formats are packed, which takes a GPU.
                 current[:] = [sample]
                 yield sample
 
@@ -51,7 +52,6 @@ def host(monkeypatch, tmp_path):
 
         monkeypatch.setattr(modules, "RUN_ON_HARDWARE", {modules.PORTABLE})
         monkeypatch.setattr(samples, "SIZES", SIZES)
-        monkeypatch.setattr(samples, "FORMATS", ["groupwise", "mxfp8_mxfp4"])
         monkeypatch.setattr(samples, "make", watched)
         monkeypatch.setattr(tactics.Tactic, "run", run)
         return launches
@@ -81,6 +81,25 @@ def test_a_wrong_kernel_is_set_aside(host, fault):
     with force_tactic("gemm_sm120_default"), pytest.raises(ValueError, match="cannot run"):
         multiply()
     assert launches == ["gemm_portable_default"]
+
+
+def test_each_format_has_a_check_and_a_verdict_of_its_own(host):
+    checked = []
+
+    def fault(sample):
+        checked.append(sample.call)
+        if sample.call.format == "groupwise" and sample.call.a_rows is not None:
+            sample.call.out.zero_()
+
+    launches = host(fault)
+    multiply()
+    assert {call.format for call in checked} == {"fp8"}
+    assert any(call.has("grouped") for call in checked)
+    a, out = described.tensor(0, 64, 128), described.tensor(0, 64, 64, dtype=torch.bfloat16)
+    with pytest.warns(RuntimeWarning, match="set aside .* for groupwise"):
+        matmul("groupwise", a, a, out=out)
+    multiply(m=65)
+    assert launches == ["gemm_sm120_default", "gemm_portable_default", "gemm_sm120_default"]
 
 
 def raising(error):

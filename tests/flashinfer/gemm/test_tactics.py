@@ -5,8 +5,9 @@ import threading
 
 import pytest
 import torch
+import tvm_ffi
 
-from flashinfer_gemm import autotune
+from flashinfer_gemm import autotune, grouped_mm_fp8
 from flashinfer_gemm.gemm import force_tactic, modules, record_tactics, tuning
 from flashinfer_gemm.jit import MissingJITCacheError
 from tests.flashinfer.gemm import described
@@ -134,3 +135,16 @@ def test_a_workspace_that_does_not_fit_raises_pytorchs_error(host, monkeypatch):
     for m in (64, 65):  # A repeated call, and one of a new kind.
         with pytest.raises(torch.OutOfMemoryError, match=r"workspace.*CUDA out of memory"):
             multiply(m=m)
+
+
+@pytest.mark.parametrize(("grouped", "expected"), [(False, "gemm_sm90"), (True, "gemm_portable")])
+def test_a_module_is_loaded_only_when_a_call_gets_to_it(host, monkeypatch, grouped, expected):
+    host("9.0", wheel=WHEEL | {"gemm_sm90": "sm_90a"})
+    loaded, load = [], tvm_ffi.load_module
+    monkeypatch.setattr("tvm_ffi.load_module", lambda path: loaded.append(path.stem) or load(path))
+    if grouped:
+        a, b, offsets = (described.tensor(0, *shape) for shape in ((8, 64), (2, 32, 64), (3,)))
+        grouped_mm_fp8(a, b, offsets, out=described.tensor(0, 8, 32, dtype=torch.bfloat16))
+    else:
+        multiply()
+    assert loaded == [expected]

@@ -156,23 +156,24 @@ cudaError_t launch_gemm(const Problem& p, const Plan& plan, const LaunchContext&
 
 }  // namespace
 
-cudaError_t run(const Problem& p, const Plan& plan, const LaunchContext& context) {
-  return with_format(p.format, [&](auto format) {
-    constexpr Format kFormat = decltype(format)::value;
-    constexpr OperandTraits kTokens = tokens_of(kFormat);
-    if constexpr (kTokens.bytes(k_multiple(kFormat)) % 16 != 0) {
-      if (p.has_odd_rows())
-        return launch_tile<Route<kFormat, Extra::kOddRows>, kOddRowsTile>(p, plan, context);
+template <Format kFormat>
+cudaError_t Kernel::launch(const Params& params, const LaunchContext& context) {
+  const auto& [p, plan] = params;
+  constexpr OperandTraits kTokens = tokens_of(kFormat);
+  if constexpr (kTokens.bytes(k_multiple(kFormat)) % 16 != 0) {
+    if (p.has_odd_rows())
+      return launch_tile<Route<kFormat, Extra::kOddRows>, kOddRowsTile>(p, plan, context);
+  }
+  constexpr bool kTakesE5m2 = kTokens.mma == MmaType::kFp8 && weights_of(kFormat).bits == 8;
+  if constexpr (kTakesE5m2 && kTokens.scale == ScaleType::kNone) {
+    if (p.a.type == Fp8Type::kE4m3 && p.b.type == Fp8Type::kE4m3) {
+      return launch_gemm<Route<kFormat, Extra::kNone>>(p, plan, context);
     }
-    constexpr bool kTakesE5m2 = kTokens.mma == MmaType::kFp8 && weights_of(kFormat).bits == 8;
-    if constexpr (kTakesE5m2 && kTokens.scale == ScaleType::kNone) {
-      if (p.a.type == Fp8Type::kE4m3 && p.b.type == Fp8Type::kE4m3) {
-        return launch_gemm<Route<kFormat, Extra::kNone>>(p, plan, context);
-      }
-    }
-    constexpr Extra kExtra = kTakesE5m2 ? Extra::kE5m2 : Extra::kNone;
-    return launch_gemm<Route<kFormat, kExtra>>(p, plan, context);
-  });
+  }
+  constexpr Extra kExtra = kTakesE5m2 ? Extra::kE5m2 : Extra::kNone;
+  return launch_gemm<Route<kFormat, kExtra>>(p, plan, context);
 }
 
 }  // namespace flashinfer::gemm::portable
+
+FLASHINFER_COMPILE_SHARD(flashinfer::gemm::portable::Kernel);

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "csrc/gemm/group_schedule.h"
-#include "csrc/gemm/problem.h"
+#include "csrc/gemm/shards.h"
 
 namespace flashinfer::gemm::portable {
 
@@ -80,6 +80,15 @@ inline Plan make_plan(const Problem& p, const Device& device, int tile) {
   return plan;
 }
 
-cudaError_t run(const Problem& problem, const Plan& plan, const LaunchContext& context);
+struct Kernel {
+  struct Params {
+    const Problem& problem;
+    Plan plan;
+  };
+  static constexpr int kShards = 3;
+
+  template <Format kFormat>
+  static cudaError_t launch(const Params&, const LaunchContext&);
+};
 
 }  // namespace flashinfer::gemm::portable

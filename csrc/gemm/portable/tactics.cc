@@ -18,7 +18,8 @@ Tactic tactic(const char* name) {
           },
           [](const Problem&, const Device&) { return size_t{0}; },
           [](const Problem& p, const Device& device, const LaunchContext& context) {
-            return portable::run(p, make_plan(p, device, kTile), context);
+            return launch_format<portable::Kernel>(p.format, {p, make_plan(p, device, kTile)},
+                                                   context);
           }};
 }
 

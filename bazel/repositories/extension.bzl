@@ -102,7 +102,7 @@ def _pins_impl(ctx):
             _declare("%s_%s_%s" % (library, libraries, cpu), "cuda_math")
     for name in ["audit_libraries", "cuda_binutils", "cutlass", "linters", "oldest_cxx", "python", "qemu", "tvm_ffi", "tvm_ffi_aarch64"]:
         _declare(name)
-    for name in ["buildgrid", "pytest", "rattler", "wheel_checkers"]:
+    for name in ["buildgrid", "pytest", "rattler", "serving", "serving_libraries", "wheel_checkers"]:
         _declare(name, "packages", top = "site", site = "site")
     _declare("postgresql", "packages", top = "bin", site = "bin")
     _declare("torch", "packages", top = "lib", site = "lib/python3.12/site-packages")

@@ -58,8 +58,13 @@ def test_it_takes_no_name_that_flashinfer_or_anybody_else_has(site, distribution
         f"flashinfer_gemm-{distribution.version}.dist-info",
     }
     assert [(each.group, each.name) for each in distribution.entry_points] == [
-        ("console_scripts", "flashinfer-gemm")
+        ("console_scripts", "flashinfer-gemm"),
+        ("vllm.general_plugins", "flashinfer_gemm"),
     ]
+
+
+def test_each_entry_point_names_a_function(distribution):
+    assert all(callable(each.load()) for each in distribution.entry_points)
 
 
 @pytest.mark.parametrize(("name", "pin"), [("apache-tvm-ffi", "0.1.11"), ("torch", "2.15.0")])

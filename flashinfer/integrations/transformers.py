@@ -1,0 +1,184 @@
+"""Importing this makes ``from_pretrained`` run quantized checkpoints on our kernels."""
+
+import copy
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import PreTrainedModel
+from transformers.conversion_mapping import get_model_conversion_mapping
+from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
+from transformers.quantizers import HfQuantizer, auto
+from transformers.utils.quantization_config import QuantizationConfigMixin
+
+from flashinfer_gemm.checkpoints import CheckpointError, files, layers, replacing
+from flashinfer_gemm.checkpoints.scheme import METHODS, read_scheme
+from flashinfer_gemm.nn import fuse
+
+__all__ = ["CheckpointConfig", "disable", "enable"]
+
+_REGISTRIES = auto.AUTO_QUANTIZATION_CONFIG_MAPPING, auto.AUTO_QUANTIZER_MAPPING
+_THEIRS = [{name: each[name] for name in METHODS if name in each} for each in _REGISTRIES]
+
+
+class CheckpointConfig(QuantizationConfigMixin):
+    """A checkpoint's ``quantization_config``, kept as it was written."""
+
+    def __init__(self, quant_method: str, **settings: Any) -> None:
+        self.__dict__.update(copy.deepcopy(settings), quant_method=quant_method)
+
+
+class _ToHolders(WeightRenaming):
+    """Sends stored tensors to their holders. transformers finds it unused, and never reverts it."""
+
+    def __init__(self, slots: dict[str, str]) -> None:
+        super().__init__("(?!)", "")
+        self.slots = slots
+
+    def rename_source_key(self, source_key: str) -> tuple[str, None]:
+        return self.slots.get(source_key, source_key), None
+
+
+def _path_in(modules: dict[str, torch.nn.Module], name: str, prefix: str) -> str | None:
+    """Finds a layer, whether or not the model and the checkpoint have a head around their base."""
+    paths = name, name.removeprefix(f"{prefix}."), f"{prefix}.{name}"
+    return next((path for path in paths if path in modules), None)
+
+
+class CheckpointQuantizer(HfQuantizer):
+    """Lets transformers read the stored tensors as they are, and then makes layers of them."""
+
+    def __new__(cls, quantization_config: QuantizationConfigMixin, **options: Any) -> Any:
+        # One of transformers' own configurations asks it to quantize a 16-bit model its own way.
+        if not isinstance(quantization_config, CheckpointConfig):
+            return _THEIRS[1][quantization_config.quant_method](quantization_config, **options)
+        return super().__new__(cls)
+
+    def __getnewargs__(self) -> tuple[QuantizationConfigMixin]:
+        return (self.quantization_config,)
+
+    def __init__(self, quantization_config: CheckpointConfig, **options: Any) -> None:
+        super().__init__(quantization_config, pre_quantized=True)
+        try:
+            self.scheme = read_scheme(quantization_config.to_dict())
+        except CheckpointError as error:
+            raise CheckpointError(
+                f"{error}. {__name__}.disable() leaves checkpoints to transformers again."
+            ) from None
+        self.slots: dict[str, str] = {}
+        self.dtypes: dict[str, torch.dtype] = {}
+        self.has_experts = False
+
+    def validate_environment(self, *_: Any, device_map: Any = None, **__: Any) -> None:
+        places = set(map(str, device_map.values())) if isinstance(device_map, dict) else set()
+        if "disk" in places or ("cpu" in places and len(places) > 1):
+            raise CheckpointError(
+                "quantized layers cannot be offloaded, but the device_map puts a part of the model "
+                "on the CPU or the disk"
+            )
+
+    def update_tp_plan(self, config: Any) -> Any:
+        if getattr(config, "distributed_config", None) is not None:
+            raise CheckpointError("a distributed_config is not supported; pass a device_map")
+        return config
+
+    def _process_model_before_weight_loading(
+        self, model: PreTrainedModel, checkpoint_files: list[str] | None = None, **_: Any
+    ) -> None:
+        if not checkpoint_files:
+            raise CheckpointError("a quantized model must be loaded from files, not a state_dict")
+        transforms = get_model_conversion_mapping(model)
+        renamings = [each for each in transforms if isinstance(each, WeightRenaming)]
+        converters = [each for each in transforms if isinstance(each, WeightConverter)]
+        stored = files.read_outlines(map(Path, checkpoint_files))
+        names = {rename_source_key(key, renamings, [])[0]: key for key in stored}
+        outlines = {renamed: stored[key] for renamed, key in names.items()}
+        found = layers.find_layers(outlines)
+        if not found:
+            raise CheckpointError(
+                "the checkpoint has a quantization_config, but no quantized layer"
+            )
+
+        modules = dict(model.named_modules())
+        for name, members in found.items():
+            keys = [f"{name}.{member}" for member in members]
+            if path := _path_in(modules, name, model.base_model_prefix):
+                tokens = self.scheme.tokens(names[keys[0]])
+                self.slots |= replacing.hold(model, path, name, members, tokens)
+                self.has_experts |= layers.holds_experts(name)
+                if model.all_tied_weights_keys.pop(f"{path}.weight", None):
+                    model.config.tie_word_embeddings = False
+            elif any(rename_source_key(key, [], converters)[1] for key in keys):
+                raise CheckpointError(f"{name}: transformers would split or join this layer")
+        # transformers leaves this check to the quantizer.
+        plain = {k: t for k, t in outlines.items() if not rename_source_key(k, [], converters)[1]}
+        replacing.check_shapes(plain, model.state_dict())
+        for key in filter(layers.CACHE_SCALE.search, outlines.keys() - self.slots.keys()):
+            owner, _, member = key.rpartition(".")
+            path = _path_in(modules, owner, model.base_model_prefix)
+            if path and not hasattr(modules[path], member):  # Unused, but saved with the rest.
+                modules[path].register_buffer(member, outlines[key])
+        # Nor does it cast the tensors that it has renamed, or else they might be quantized ones.
+        in_float32 = model._get_dtype_plan(model.config.dtype)
+        self.dtypes = {
+            key: parameter.dtype
+            for key, parameter in model.named_parameters()
+            if not any(re.search(glob.replace("*", ".*"), key) for glob in in_float32)
+        }
+
+    def update_weight_conversions(self, weight_conversions: list[Any], *_: Any) -> list[Any]:
+        return [*weight_conversions, _ToHolders(self.slots)]
+
+    def _process_model_after_weight_loading(self, model: PreTrainedModel, **_: Any) -> None:
+        self.slots = {}
+        for key, parameter in model.named_parameters():
+            parameter.data = parameter.data.to(self.dtypes.get(key, parameter.dtype))
+        for path in replacing.holders(model):
+            hook = getattr(model.get_submodule(path), "_hf_hook", None)
+            layer = replacing.finish(model, path)
+            if hook is not None:  # It brings the inputs over from another GPU.
+                from accelerate.hooks import AlignDevicesHook, add_hook_to_module
+
+                add_hook_to_module(layer, AlignDevicesHook(hook.execution_device))
+        fuse(model)
+
+    def is_serializable(self) -> bool:
+        if self.has_experts:
+            raise CheckpointError(
+                "a model with quantized experts cannot be saved; copy the checkpoint that it was "
+                "loaded from instead"
+            )
+        return True
+
+    @property
+    def is_trainable(self) -> bool:
+        return False
+
+    @property
+    def is_compileable(self) -> bool:
+        return True
+
+
+def _unregister() -> None:
+    for registry in _REGISTRIES:
+        for method in METHODS:
+            registry.pop(method, None)
+
+
+def enable() -> None:
+    """Takes over the checkpoints that are loaded from now on. The import has called this once."""
+    _unregister()
+    for method in METHODS:
+        auto.register_quantization_config(method)(CheckpointConfig)
+        auto.register_quantizer(method)(CheckpointQuantizer)
+
+
+def disable() -> None:
+    """Leaves checkpoints to transformers again. Models that are already loaded go on working."""
+    _unregister()
+    for registry, theirs in zip(_REGISTRIES, _THEIRS, strict=True):
+        registry.update(theirs)
+
+
+enable()

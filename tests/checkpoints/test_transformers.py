@@ -1,0 +1,246 @@
+"""The writers' checkpoints under transformers, against the writers' own dequantization."""
+
+import copy
+import json
+import shutil
+
+import pytest
+import torch
+import transformers
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
+
+from flashinfer_gemm.checkpoints import CheckpointError
+from flashinfer_gemm.integrations import transformers as integration
+from flashinfer_gemm.moe import QuantizedExperts
+from flashinfer_gemm.nn import QuantizedLinear
+from tests.checkpoints.samples import FOLDER, NAMES, altered, error, expected, probe, stored
+
+DENSE = ["ct_fp8_block", "ct_mixed", "ct_nvfp4", "modelopt_fp8", "modelopt_fp8_block"]
+DENSE += ["modelopt_mxfp4", "modelopt_nvfp4"]
+DOWN = "model.layers.0.mlp.down_proj"
+EXPERTS = "model.layers.0.mlp.experts"
+
+
+def load(folder, **options):
+    return AutoModelForCausalLM.from_pretrained(FOLDER / folder, **options)
+
+
+def tolerance(name):
+    """compressed-tensors dequantizes to bfloat16, and the other writers to float32."""
+    return 2e-2 if name.startswith("ct_") else 2e-5
+
+
+def matrix(model, name):
+    """Returns the weight that the checkpoint calls ``name``, dequantized."""
+    path, is_expert, rest = name.replace("block_sparse_moe", "mlp").partition(".experts.")
+    if not is_expert:
+        return model.get_submodule(path).weight.dequantize()
+    experts = model.get_submodule(path).experts
+    gate, up = experts.gate_up_proj.weight.dequantize().chunk(2, 1)
+    down = experts.down_proj.weight.dequantize()
+    if "." not in rest:
+        return down if rest == "down_proj" else torch.stack([gate, up], 2).flatten(1, 2)
+    index, projection = rest.split(".")
+    stacks = {"gate_proj": gate, "w1": gate, "up_proj": up, "w3": up}
+    return stacks.get(projection, down)[int(index)]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_weights_and_logits_are_the_writers(name):
+    model, report = load(name, dtype=torch.float32, output_loading_info=True)
+    assert not any(report.values())
+    wanted = expected(name)
+    assert wanted["products"]
+    for layer, product in wanted["products"].items():
+        weight = matrix(model, layer)
+        assert error(weight @ probe(weight.shape[-1]), product) < tolerance(name) / 4, layer
+    assert error(model(wanted["tokens"]).logits, wanted["logits"]) < tolerance(name)
+
+
+@pytest.mark.parametrize("name", ["modelopt_nvfp4", "ct_mxfp4_experts", "gpt_oss"])
+def test_generate_in_the_checkpoints_dtype(name):
+    model, wanted = load(name), expected(name)
+    result = model.generate(
+        wanted["tokens"], max_new_tokens=3, output_logits=True, return_dict_in_generate=True
+    )
+    assert model.dtype == torch.bfloat16
+    assert error(result.logits[0], wanted["logits"][:, -1]) < 0.03
+    assert error(result.logits[-1], model(result.sequences[:, :-1]).logits[:, -1]) < 0.03
+
+
+@pytest.mark.parametrize(
+    ("name", "layer", "tokens"),
+    [
+        ("modelopt_nvfp4", DOWN, "nvfp4"),
+        ("modelopt_fp8", DOWN, "fp8_tensor"),
+        ("modelopt_fp8_block", DOWN, "16bit"),
+        ("modelopt_mxfp4_experts", f"{EXPERTS}.down_proj", "fp8_token"),
+        ("ct_mixed", DOWN, "16bit"),
+        ("ct_mixed", "model.layers.0.self_attn.q_proj", "fp8_tensor"),
+        ("ct_mixed", "lm_head", "fp8_token"),
+        ("ct_fp8_block", "model.layers.0.self_attn.q_proj", "fp8_group"),
+        ("deepseek", f"{EXPERTS}.gate_up_proj", "fp8_group"),
+        ("gpt_oss", f"{EXPERTS}.gate_up_proj", "16bit"),
+    ],
+)
+def test_tokens_have_the_scheme_that_the_checkpoint_declares(name, layer, tokens):
+    assert load(name).get_submodule(layer).weight.tokens == tokens
+
+
+def test_ignored_layers_stay_and_tied_ones_are_one():
+    attention = load("ct_nvfp4").model.layers[0].self_attn
+    assert (type(attention.q_proj), type(attention.o_proj)) == (QuantizedLinear, torch.nn.Linear)
+    tied = load("modelopt_nvfp4")
+    assert tied.lm_head.weight is tied.model.embed_tokens.weight
+
+
+def test_a_quantized_head_is_not_tied():
+    model = load("ct_mixed", tie_word_embeddings=True, dtype=torch.float32)
+    model.tie_weights()
+    wanted = expected("ct_mixed")
+    assert error(model(wanted["tokens"]).logits, wanted["logits"]) < tolerance("ct_mixed")
+
+
+def test_experts_of_one_layer_may_be_ignored(tmp_path):
+    plain = load("ct_mxfp4_experts", dtype=torch.float32)
+
+    def expand(tensors):
+        for key in [key for key in tensors if ".experts." in key]:
+            layer = key.rpartition(".")[0]
+            tensors[f"{layer}.weight"] = matrix(plain, layer).clone()
+            del tensors[key]
+
+    model = load(altered("ct_mxfp4_experts", tmp_path, expand), dtype=torch.float32)
+    assert not isinstance(model.get_submodule(EXPERTS), QuantizedExperts)
+    tokens = expected("ct_mxfp4_experts")["tokens"]
+    assert error(model(tokens).logits, plain(tokens).logits) < 1e-5
+
+
+def test_a_model_without_its_head():
+    tokens = expected("deepseek")["tokens"]
+    base, whole = AutoModel.from_pretrained(FOLDER / "deepseek"), load("deepseek").model
+    assert torch.equal(base(tokens).last_hidden_state, whole(tokens).last_hidden_state)
+
+
+def test_no_quantized_weight_is_ever_held_in_16_bits():
+    sizes = []
+
+    class Watch(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), options=None):
+            result = function(*arguments, **options or {})
+            if isinstance(result, torch.Tensor) and not result.is_meta and result.itemsize > 1:
+                sizes.append(result.numel())
+            return result
+
+    with Watch():
+        load("ct_fp8_block")
+    assert 0 < max(sizes) <= 64 * 128  # The embedding; each of the MLP's weights is thrice that.
+
+
+def add_cache_scales(tensors):
+    tensors["model.layers.0.self_attn.k_proj.k_scale"] = torch.tensor(0.5)
+    tensors["model.layers.0.self_attn.v_scale"] = torch.tensor([0.25])
+
+
+@pytest.mark.parametrize("name", DENSE)
+def test_save_pretrained_gives_the_same_checkpoint(name, tmp_path):
+    source = altered(name, tmp_path, add_cache_scales)
+    model, report = load(source, output_loading_info=True)
+    assert not any(report.values())
+    copy.deepcopy(model).save_pretrained(tmp_path / "again", max_shard_size="50KB")
+    torch.testing.assert_close(stored(tmp_path / "again"), stored(source), rtol=0, atol=0)
+    first, second = (AutoConfig.from_pretrained(each) for each in (source, tmp_path / "again"))
+    assert first.quantization_config == second.quantization_config
+
+
+def test_save_pretrained_refuses_experts_before_it_writes(tmp_path):
+    with pytest.raises(CheckpointError, match="experts cannot be saved"):
+        load("gpt_oss").save_pretrained(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_old_modelopt_checkpoint_needs_only_its_method(tmp_path):
+    shutil.copytree(
+        FOLDER / "modelopt_fp8", tmp_path, dirs_exist_ok=True, copy_function=shutil.copyfile
+    )
+    config = json.loads((tmp_path / "config.json").read_text())
+    del config["quantization_config"]
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    settings = integration.CheckpointConfig("modelopt")
+    model, wanted = load(tmp_path, quantization_config=settings), expected("modelopt_fp8")
+    assert error(model(wanted["tokens"]).logits, wanted["logits"]) < 0.03
+
+
+def drop(key):
+    return lambda tensors: tensors.pop(key)
+
+
+def change(key, function):
+    return lambda tensors: tensors.update({key: function(tensors.get(key)).contiguous()})
+
+
+def drop_expert(tensors):
+    for key in [key for key in tensors if ".experts.3." in key]:
+        del tensors[key]
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "message"),
+    [
+        ("modelopt_fp8", drop(f"{DOWN}.weight_scale"), "down_proj: weight_scale is missing"),
+        ("modelopt_nvfp4", drop(f"{DOWN}.weight_scale_2"), "down_proj: weight_scale_2 .*missing"),
+        ("ct_nvfp4", drop(f"{DOWN}.weight_packed"), "down_proj: weight is missing"),
+        ("modelopt_nvfp4", drop("model.layers.0.self_attn.k_proj.bias"), "k_proj: bias is missing"),
+        ("ct_nvfp4", change(f"{DOWN}.weight_scale", lambda t: t[1:]), "weight_scale must have"),
+        ("modelopt_fp8", change(f"{DOWN}.weight", lambda t: t[16:]), r"needs \[128, 128\]"),
+        ("modelopt_fp8", change(f"{DOWN}.weight", torch.Tensor.bfloat16), "is torch.bfloat16"),
+        ("modelopt_fp8", change("model.norm.weight", lambda t: t[:1]), "norm.weight has the shape"),
+        ("modelopt_fp8", change(f"{DOWN}.weight_scale", lambda t: t / 0), "down_proj: .*finite"),
+        ("modelopt_nvfp4", change(f"{DOWN}.pre_quant_scale", lambda _: torch.ones(128)), "pre_q"),
+        (
+            "modelopt_fp8",
+            change("model.embed_tokens.weight", lambda t: t.to(torch.float8_e4m3fn)),
+            "embed_tokens: a quantized Embedding",
+        ),
+        ("deepseek", drop(f"{EXPERTS}.2.up_proj.weight_scale_inv"), "2.up_proj.weight_scale_inv"),
+        ("deepseek", drop_expert, r"experts: .*\[3, 128, 256\]"),
+        ("deepseek", change(f"{EXPERTS}.1.up_proj.weight", torch.Tensor.bfloat16), "1.up_proj"),
+        ("gpt_oss", drop(f"{EXPERTS}.down_proj_scales"), "experts: down_proj_scales is missing"),
+        ("gpt_oss", drop(f"{EXPERTS}.down_proj_bias"), "experts: a bias is missing"),
+    ],
+)
+def test_damaged_tensors_are_refused_by_name(name, edit, message, tmp_path):
+    with pytest.raises(CheckpointError, match=message):
+        load(altered(name, tmp_path, edit))
+
+
+def test_other_refusals(tmp_path):
+    with pytest.raises(CheckpointError, match=r"W4A8_AWQ is not supported.*disable\(\)"):
+        load(altered("modelopt_fp8", tmp_path, quant_algo="W4A8_AWQ"))
+    with pytest.raises(CheckpointError, match="activation of Qwen3MoeExperts"):
+        load("ct_nvfp4_experts", hidden_act="gelu")
+    with pytest.raises(CheckpointError, match="cannot be offloaded"):
+        load("ct_nvfp4", device_map={"model": "cpu", "lm_head": "disk"})
+    file = altered("modelopt_fp8", tmp_path) / "model.safetensors"
+    file.write_bytes(file.read_bytes()[:-1])
+    with pytest.raises(CheckpointError, match=r"model\.safetensors: "):
+        load(tmp_path)
+
+
+def test_disable_gives_transformers_its_own_quantizers_back():
+    integration.disable()
+    try:
+        settings = transformers.Mxfp4Config(dequantize=True)
+        theirs = load("gpt_oss", quantization_config=settings)
+    finally:
+        integration.enable()
+    assert not isinstance(theirs.get_submodule(EXPERTS), QuantizedExperts)
+    tokens = expected("gpt_oss")["tokens"]
+    assert error(load("gpt_oss")(tokens).logits, theirs(tokens).logits) < 0.03
+
+
+def test_quantizing_a_16_bit_model_is_left_to_transformers():
+    quantizer = transformers.quantizers.AutoHfQuantizer.from_config(
+        transformers.FineGrainedFP8Config(), pre_quantized=False
+    )
+    assert type(quantizer).__module__.startswith("transformers.")

@@ -54,15 +54,6 @@ def compile_flags(cc, user_flags = []):
         ),
     )
 
-def include_folders(context):
-    """Returns a cc_library's `includes`. The version of rules_cc decides which field has them."""
-    return context.system_includes.to_list() + context.includes.to_list()
-
-def toolkit_includes(ctx):
-    """Returns the folders of the toolkit's headers, without their empty twins among Bazel's outputs."""
-    toolchain = toolchain_of(ctx)
-    return [each for each in include_folders(toolchain.headers) if each.startswith("bazel-out/") != toolchain.nvcc.is_source]
-
 def tool_files(ctx, tool):
     """Returns the sources of one of the programs in cuda_rules/tools."""
     names = [name + ".py" for name in ["__init__", tool] + _IMPORTS[tool]]

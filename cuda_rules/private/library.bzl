@@ -9,7 +9,7 @@ load("//cuda_rules:arch/model.bzl", "CUBIN", "images_for", "listed_gpus", "plan"
 load(":actions.bzl", "compare_with_own_cpu", "compile_cuda")
 load(":compiler.bzl", "host_compiler")
 load(":memory.bzl", "EXEC_GROUPS")
-load(":options.bzl", "cuda_command")
+load(":options.bzl", "cuda_command", "read_options")
 load(":providers.bzl", "CudaInfo", "CudaSelectionInfo", "RELOCATABLE", "SPLIT")
 load(":rdc_actions.bzl", "compile_relocatable", "describe_relocatable", "link_with_program")
 load(":recipe.bzl", "LIBRARY_ATTRS", "library_providers", "read_recipe")
@@ -19,12 +19,12 @@ def _runtimes(ctx, cudart):
         fail("copts may not hold '--cudart=static': this toolkit's packages have no static runtime")
     return {"none": [], "shared": [ctx.attr._runtime], "static": [ctx.attr._static_runtime]}[cudart]
 
-def _split(ctx, recipe, command, listed):
+def _split(ctx, recipe, options, command, listed):
     """Returns the compiled units, and the files that check `cpu_independent`."""
     device_command = None
     if ctx.attr.cpu_independent and ctx.attr.x86_64_compiler:
         other = host_compiler(ctx, ctx.attr.x86_64_compiler[0][cc_common.CcToolchainInfo])
-        device_command = cuda_command(ctx, other, command.images)
+        device_command = cuda_command(ctx, options, other, command.images)
     wanted = [command.images] + [images_for(command.images, gpu) for gpu in listed_gpus(listed)]
     selections = {tuple(images): None for images in wanted if images}.keys()
     units = [compile_cuda(ctx, recipe, unit, command, device_command, selections) for unit in recipe.units]
@@ -41,7 +41,8 @@ def _cuda_library_impl(ctx):
         images = [image for image in images if image[1] == CUBIN]  # A device link makes no PTX.
     elif ctx.attr.linkopts:
         fail("linkopts is for the device link of rdc = True; for the host linker use host_linkopts")
-    command = cuda_command(ctx, cc, images)
+    options = read_options(ctx)
+    command = cuda_command(ctx, options, cc, images)
 
     units, checks, fatbin_objects, description, link_flags, link_inputs = [], [], [], None, [], []
     if images and recipe.units and ctx.attr.rdc:
@@ -49,7 +50,7 @@ def _cuda_library_impl(ctx):
         description = describe_relocatable(ctx, command, [unit.host_object for unit in units])
         link_flags, link_inputs = link_with_program(ctx, description)
     elif images:
-        units, checks = _split(ctx, recipe, command, selection.listed)
+        units, checks = _split(ctx, recipe, options, command, selection.listed)
         fatbin_objects = [unit.fatbin_objects[tuple(images)] for unit in units]
 
     objects = [unit.host_object for unit in units] + fatbin_objects

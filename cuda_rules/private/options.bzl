@@ -5,6 +5,7 @@ load(":recipe.bzl", "expanded")
 load(":toolchain.bzl", "toolchain_of")
 
 _STANDARD = "-std=c++17"
+_SETS_STANDARD = ("-std=", "--std=")
 _DEFAULTS = ["--expt-relaxed-constexpr", "--compress-mode=size", "-Xfatbin=-compress-all"]
 
 NVCC_FLAGS = [_STANDARD] + _DEFAULTS
@@ -69,9 +70,12 @@ def _name(option):
     return name
 
 def _read_copts(copts):
-    """Returns the options that go to nvcc, and by name those that the rules act on themselves."""
-    passed, taken, waiting = [], {}, None
+    """Returns the options that go to nvcc, their names, and by name those that the rules act on."""
+    passed, names, taken, waiting = [], [], {}, None
     for option in copts:
+        if option.startswith(("-D", "-I")) and not waiting:  # Most are, and this saves time.
+            passed.append(option)
+            continue
         name = _name(option)
         if waiting:
             taken[waiting], waiting = option, None
@@ -84,10 +88,11 @@ def _read_copts(copts):
             _refuse("copts", option, _REFUSED_TO_NVCC[name])
         else:
             passed.append(option)
-    return passed, taken
+            names.append(name)
+    return passed, names, taken
 
 def _standards(flags):
-    return [flag for flag in flags if flag.startswith(("-std=", "--std="))]
+    return [flag for flag in flags if flag.startswith(_SETS_STANDARD)]
 
 def _nvcc_standard(flag):
     """Spells the host compiler's `-std=gnu++2a` for nvcc."""
@@ -109,11 +114,29 @@ def cpp_command(ctx, cc):
     """Returns what `cuda_command` does, for a source that the host compiler takes alone."""
     return _command(cc, compile_flags(cc, ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + expanded(ctx, ctx.attr.copts)))
 
-def cuda_command(ctx, cc, images):
+def read_options(ctx):
+    """Checks and reads a `cuda_library`'s own options, for `cuda_command`.
+
+    Args:
+        ctx: The library.
+
+    Returns:
+        A struct of the `copts` for nvcc, their `names`, and `cudart`.
+    """
+    for attribute in ["copts", "host_copts", "ptxasopts", "linkopts"]:
+        check_options(attribute, getattr(ctx.attr, attribute))
+    copts, names, taken = _read_copts(expanded(ctx, ctx.attr.copts))
+    cudart = taken.get("cudart", "shared")
+    if cudart not in ["none", "shared", "static"]:
+        _refuse("copts", "--cudart=" + cudart, "the choices are none, shared and static")
+    return struct(copts = copts, cudart = cudart, names = names)
+
+def cuda_command(ctx, own, cc, images):
     """Gathers the options for a library's sources. As in cc_library, later ones win.
 
     Args:
         ctx: A `cuda_library`.
+        own: From `read_options`.
         cc: From `host_compiler`.
         images: The images to make, in numeric order.
 
@@ -121,12 +144,6 @@ def cuda_command(ctx, cc, images):
         A struct of `cc` and its `cc_flags`, `nvcc_flags`, the `images` and their `archs`,
         `cutlass_pdl`, and `cudart`, the kind of runtime to link.
     """
-    for attribute in ["copts", "host_copts", "ptxasopts", "linkopts"]:
-        check_options(attribute, getattr(ctx.attr, attribute))
-    copts, taken = _read_copts(expanded(ctx, ctx.attr.copts))
-    cudart = taken.get("cudart", "shared")
-    if cudart not in ["none", "shared", "static"]:
-        _refuse("copts", "--cudart=" + cudart, "the choices are none, shared and static")
     host_copts = expanded(ctx, ctx.attr.host_copts)
     command_line = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts
 
@@ -137,13 +154,13 @@ def cuda_command(ctx, cc, images):
 
     # Both compilers must read the same language. CUDA's own libraries need C++17.
     asked = [flag for flag in _standards(cc_flags) if "++2" in flag] + _standards(command_line + host_copts)
-    cc_flags = [flag for flag in cc_flags if not _standards([flag])]
+    cc_flags = [flag for flag in cc_flags if not flag.startswith(_SETS_STANDARD)]
     standard = []
-    if not [option for option in copts if _name(option) == "std"]:
+    if "std" not in own.names:
         standard = [_nvcc_standard(asked[-1]) if asked else _STANDARD]
         cc_flags += asked[-1:]
 
-    own_mode = [option for option in copts if _name(option) in ["compress-mode", "no-compress"]]
+    own_mode = "compress-mode" in own.names or "no-compress" in own.names
     defaults = _DEFAULTS if toolchain_of(ctx).version >= (12, 8) else [flag for flag in _DEFAULTS if _name(flag) != "compress-mode"]
     nvcc_flags = (
         standard +
@@ -151,6 +168,6 @@ def cuda_command(ctx, cc, images):
         for_nvcc +
         ["-Xcompiler=" + option.replace(",", "\\,") for option in host_copts] +
         ["-Xptxas=" + option for option in expanded(ctx, ctx.attr.ptxasopts)] +
-        copts
+        own.copts
     )
-    return _command(cc, cc_flags, nvcc_flags, images, ctx.attr.cutlass_pdl, cudart)
+    return _command(cc, cc_flags, nvcc_flags, images, ctx.attr.cutlass_pdl, own.cudart)

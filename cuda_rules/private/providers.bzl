@@ -3,8 +3,10 @@
 CudaSelectionInfo = provider(
     doc = "What the flags and the platform have chosen.",
     fields = {
+        "include_folders": "The folders that the toolkit's headers add to a C++ rule's.",
         "listed": "The parsed architecture list.",
         "toolchain": "The `cuda_toolchain` for the toolkit and CPU.",
+        "toolkit_includes": "Those folders, without their empty twins among Bazel's outputs.",
     },
 )
 

@@ -1,10 +1,10 @@
 """The actions for relocatable device code."""
 
 load("//cuda_rules:arch/model.bzl", "image_name")
-load(":compiler.bzl", "compile_flags", "run_step", "tool_files", "toolkit_includes")
+load(":compiler.bzl", "compile_flags", "run_step", "tool_files")
 load(":memory.bzl", "needs_memory")
 load(":recipe.bzl", "source_args", "source_inputs")
-load(":toolchain.bzl", "toolchain_of")
+load(":toolchain.bzl", "selection_of", "toolchain_of")
 
 def compile_relocatable(ctx, recipe, unit, command):
     """Compiles one source for the host and all its images in one action, as plain nvcc does.
@@ -54,7 +54,7 @@ def describe_relocatable(ctx, command, objects):
         "nvcc": toolchain.nvcc.path,
         "objects": [each.path for each in objects],
         "options": ctx.attr.linkopts,
-        "toolkit_includes": toolkit_includes(ctx),
+        "toolkit_includes": selection_of(ctx).toolkit_includes,
     }))
     compilers = [toolchain.compiler_files, toolchain.headers.headers, command.cc.toolchain.all_files]
     return struct(file = file, inputs = depset([file] + objects, transitive = compilers))

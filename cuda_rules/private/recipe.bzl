@@ -4,8 +4,8 @@ load("@bazel_skylib//lib:paths.bzl", "paths")
 load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("//cuda_rules:arch/model.bzl", "arch_number", "image_defines", "image_name")
-load(":compiler.bzl", "COMPILER_ATTRS", "compiler_args", "include_folders", "toolkit_includes")
-load(":toolchain.bzl", "toolchain_of")
+load(":compiler.bzl", "COMPILER_ATTRS", "compiler_args")
+load(":toolchain.bzl", "include_folders", "selection_of", "toolchain_of")
 
 _SOURCES = ["cu", "cc", "cpp", "cxx"]
 _HEADERS = ["cuh", "h", "hpp", "hh", "hxx", "inc", "inl", "ipp"]
@@ -18,6 +18,7 @@ LIBRARY_ATTRS = COMPILER_ATTRS | {
     "defines": attr.string_list(doc = "Macros for this library and all that depend on it."),
     "deps": attr.label_list(providers = [CcInfo], doc = "C++ and CUDA libraries."),
     "hdrs": attr.label_list(allow_files = True, doc = "Public headers."),
+    "id": attr.string(doc = "Stands in for the target's name in symbols, so that a generated target can be renamed and stay cached."),
     "implementation_deps": attr.label_list(providers = [CcInfo], doc = "As `deps`, but dependents do not get their headers."),
     "include_prefix": attr.string(doc = "A folder to put before the paths of `hdrs`."),
     "includes": attr.string_list(doc = "Include folders, relative to the package, also for dependents."),
@@ -61,12 +62,16 @@ def _own_context(ctx, cc, defines):
     )[0]]
 
 def _merged(contexts, deps):
-    return cc_common.merge_compilation_contexts(compilation_contexts = contexts + [dep[CcInfo].compilation_context for dep in deps])
+    """Unlike `merge_compilation_contexts`, this does not copy the lists of the dependencies' headers."""
+    return cc_common.merge_cc_infos(
+        direct_cc_infos = [CcInfo(compilation_context = each) for each in contexts],
+        cc_infos = [CcInfo(compilation_context = dep[CcInfo].compilation_context) for dep in deps],
+    ).compilation_context
 
-def _unit(library, source):
+def _unit(ctx, source):
     """Names a source. The id goes into symbols, so it is the same in every folder and configuration."""
     stem = "".join([c if c.isalnum() and c < "{" else "_" for c in source.basename.elems()])
-    key = "%s//%s:%s %s" % (library.workspace_name, library.package, library.name, source.short_path)
+    key = "%s//%s:%s %s" % (ctx.label.workspace_name, ctx.label.package, ctx.attr.id or ctx.label.name, source.short_path)
     return struct(source = source, id = "%s_%x" % (stem, hash(key) & 0xffffffff))
 
 def read_recipe(ctx, cc, defines, local_defines, last_resort = None):
@@ -87,11 +92,11 @@ def read_recipe(ctx, cc, defines, local_defines, last_resort = None):
     context = _merged([public], ctx.attr.implementation_deps) if ctx.attr.implementation_deps else public
 
     # The tools add the toolkit's folders where nvcc does.
-    toolkit = include_folders(toolchain_of(ctx).headers)
+    toolkit = selection_of(ctx).include_folders
     system = context.system_includes.to_list() + context.external_includes.to_list()
     last = last_resort[CcInfo].compilation_context if last_resort else None
     return struct(
-        units = [_unit(ctx.label, file) for file in ctx.files.srcs if file.extension in _SOURCES],
+        units = [_unit(ctx, file) for file in ctx.files.srcs if file.extension in _SOURCES],
         public = public,
         headers = depset(transitive = [context.headers, last.headers]) if last else context.headers,
         preprocessor_flags = (
@@ -120,7 +125,7 @@ def source_args(ctx, recipe, unit, command):
     args.add_all(command.cc_flags, format_each = "--cc-flag=%s")
     args.add_all(command.nvcc_flags, format_each = "--nvcc-flag=%s")
     args.add_all(recipe.preprocessor_flags, format_each = "--preprocessor-flag=%s")
-    args.add_all(toolkit_includes(ctx), before_each = "--toolkit-include")
+    args.add_all(selection_of(ctx).toolkit_includes, before_each = "--toolkit-include")
     for arch in command.archs if command.cutlass_pdl else []:
         for define in image_defines(arch):
             args.add_all("--arch-define", [arch_number(arch), define])

@@ -43,6 +43,10 @@ cuda_toolchain = rule(
     },
 )
 
+def include_folders(context):
+    """Returns a cc_library's `includes`. The version of rules_cc decides which field has them."""
+    return context.system_includes.to_list() + context.includes.to_list()
+
 def _cuda_selection_impl(ctx):
     toolchain = ctx.toolchains[_TYPE]
     if not toolchain:
@@ -53,7 +57,13 @@ def _cuda_selection_impl(ctx):
     text = ctx.attr._archs[BuildSettingInfo].value
     if text == FROM_PLATFORM:
         text = toolchain.default_archs
-    return [CudaSelectionInfo(listed = parse_list(text, toolchain.version), toolchain = toolchain)]
+    folders = include_folders(toolchain.headers)
+    return [CudaSelectionInfo(
+        include_folders = folders,
+        listed = parse_list(text, toolchain.version),
+        toolchain = toolchain,
+        toolkit_includes = [each for each in folders if each.startswith("bazel-out/") != toolchain.nvcc.is_source],
+    )]
 
 cuda_selection = rule(
     doc = "Resolves the toolchain and parses the list once for all targets of a configuration.",
@@ -70,6 +80,9 @@ SELECTION_ATTRS = {
     "_audit_files": attr.label(default = Label("//cuda_rules:audit_files")),
     "_selection": attr.label(default = Label("//cuda_rules/private:selection")),
 }
+
+def selection_of(ctx):
+    return ctx.attr._selection[CudaSelectionInfo]
 
 def toolchain_of(ctx):
     return ctx.attr._selection[CudaSelectionInfo].toolchain

@@ -23,9 +23,7 @@ def _arguments(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--archs", default="", help="replaces the list of every row")
     parser.add_argument("--modules", default="", help="names and patterns; all by default")
     parser.add_argument("--used", type=Path, help="a JIT cache folder, or a list of its modules")
-    parser.add_argument(
-        "--version", default="", help="or a wheel; the newest pinned one by default"
-    )
+    parser.add_argument("--version", default="", help="or a path; the newest pinned one by default")
     parser.add_argument("--torch", default="", help="for the modules that link to PyTorch")
     parser.add_argument("--package", type=Path, help="a folder to use in place of a pinned version")
     parser.add_argument("--header-dep", action="append", default=[], metavar="LABEL")

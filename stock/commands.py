@@ -19,11 +19,11 @@ _OUTSIDE = re.compile(rf"(-I)?/|.*{re.escape(specs.ELSEWHERE)}")
 # The libraries of `//stock`. Every module is linked to the first, as in FlashInfer's build.
 LIBRARIES = ("cuda", "cublas", "cublasLt", "nvrtc")
 # Those of a module that uses PyTorch's C++ API.
-_TORCH_LIBRARIES = ("c10", "c10_cuda", "torch", "torch_cpu", "torch_cuda", "nccl")
+_TORCH_LIBRARIES = ("c10", "c10_cuda", "torch", "torch_cpu", "torch_cuda", "torch_python", "nccl")
 
-# The versions of PyTorch whose headers, and whose NCCL's, are pinned. With those before 2.14,
-# dcp_lse_reduce compiles to a function that only raises an error.
-TORCHES = ("2.14",)
+# The PyTorch whose NCCL's headers are pinned. With an earlier one, the module that links to both
+# compiles to a function that only raises an error.
+TORCH_WITH_NCCL = "2.14"
 
 
 class UnbuildableError(Exception):
@@ -66,6 +66,14 @@ def compile_options(text: str, *, with_torch: bool) -> Options:
         elif not word.startswith("--threads"):
             flags.append(word)
     return Options(tuple(flags), rdc, tuple(images))
+
+
+def cubin(described: specs.Cubin) -> specs.Cubin:
+    """Drops the toolkit's include folders, which the rule adds."""
+    options = [word for word in described.options if not word.startswith(f"-I{specs.ELSEWHERE}")]
+    if paths := [word for word in options if specs.REPOSITORY in word or _OUTSIDE.match(word)]:
+        raise UnbuildableError(f"it embeds a cubin that is compiled with {paths[0]}")
+    return specs.Cubin(described.name, relative(described.source), tuple(options))
 
 
 def libraries(link_flags: Sequence[str]) -> tuple[str, ...]:

@@ -12,7 +12,6 @@ def _stock_impl(_ctx):
                 Label("//bazel:cublas_headers"),
                 Label("//bazel:curand_headers"),
                 Label("//bazel:nvrtc_headers"),
-                Label("@python//:headers"),
             ],
             rows = {row.name: row.archs for row in MATRIX if row.cuda == cuda},
             toolkit = any_row.toolkit,

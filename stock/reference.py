@@ -18,7 +18,11 @@ from stock.errors import StockError
 from stock.translate import translate
 from stock.upstream import Upstream
 
-_HEADER_BUNDLES = ("cublas_13_x86_64", "curand_13_x86_64", "nvrtc_13_x86_64")
+
+def library_headers() -> list[Path]:
+    """Returns the folders of the NVIDIA libraries that FlashInfer's sources include."""
+    names = ("cublas", "curand", "nvrtc")
+    return [ensure(f"{name}_13_x86_64") / "nvidia/cu13/include" for name in names]
 
 
 def add_selection(parser: argparse.ArgumentParser, *, archs: str, modules: str) -> None:
@@ -50,7 +54,7 @@ def build(
 ) -> Path:
     """Builds one provider's modules from nothing, and returns a zip file of them."""
     output = into.absolute() / f"sm{arch.number}_{cpu}.zip"
-    includes = " ".join(f"-isystem {ensure(name)}/nvidia/cu13/include" for name in _HEADER_BUNDLES)
+    includes = " ".join(f"-isystem {folder}" for folder in library_headers())
     with TemporaryDirectory() as scratch:
         workspace = Path(scratch)
         _link_folder(workspace, cpu)

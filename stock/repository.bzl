@@ -3,6 +3,12 @@
 # What `python3 -m stock` reads of this checkout.
 _INPUTS = ["bazel/pins/locks", "cuda_rules/arch", "stock", "stock/inside"]
 
+# What checkout.py reads of a checkout of FlashInfer.
+_CHECKOUT = ["csrc", "flashinfer", "include", "version.txt"] + [
+    "3rdparty/" + each
+    for each in ["cccl/cub/cub", "cccl/libcudacxx/include", "cccl/thrust/thrust", "cutlass/include", "cutlass/tools/util/include", "spdlog/include"]
+]
+
 def _watch(ctx, folder):
     for path in folder.readdir():
         if path.basename.endswith((".py", ".json", "model.bzl")):
@@ -12,6 +18,21 @@ def _watched_path(ctx, text):
     """Resolves a path as a shell in the workspace would, and fetches again when it changes."""
     path = ctx.workspace_root.get_child(ctx.getenv("HOME") + text[1:] if text.startswith("~/") else text)
     ctx.watch(path)
+    return path
+
+def _package(ctx, text):
+    """Returns the version, or the path of the wheel or checkout."""
+    if "/" not in text and not text.endswith(".whl") and not (text and ctx.workspace_root.get_child(text).is_dir):
+        return text
+    path = _watched_path(ctx, text)
+    for part in [path.get_child(each) for each in _CHECKOUT if path.is_dir]:
+        ctx.watch(part)
+        if part.is_dir:
+            ctx.watch_tree(part)
+    return str(path)
+
+def _used(ctx, text):
+    path = _watched_path(ctx, text)
 
     # A JIT cache has <version>/<GPUs>/cached_ops/<module>. Only the names of its files matter.
     folders = [path] if path.is_dir else []
@@ -35,8 +56,8 @@ def _stock_repository_impl(ctx):
     else:
         options.append("--archs=" + ctx.getenv("FLASHINFER_CUDA_ARCH_LIST", ""))
         version, used = [ctx.getenv("FLASHINFER_STOCK_" + name, "").strip() for name in ["VERSION", "USED"]]
-        options.append("--version=" + (_watched_path(ctx, version) if version.endswith(".whl") else version))
-        options.extend(["--used=" + _watched_path(ctx, used)] if used else [])
+        options.append("--version=" + _package(ctx, version))
+        options.extend(["--used=" + _used(ctx, used)] if used else [])
         options.append("--torch=" + ctx.getenv("FLASHINFER_STOCK_TORCH", ""))
         options.append("--modules=" + ctx.getenv("FLASHINFER_STOCK_MODULES", ""))
 

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import json
-import re
-import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from bazel.pins import store
+from bazel.pins.install import LOCKS, ensure
 from cuda_rules.arch import Arch, Toolkit
 from stock import commands, specs
-from stock.translate import NO_KERNELS, Graph, Library, Module
-
-_DATA = f"{specs.PACKAGE}/data"
-_GENERATED_FOLDER = re.compile(rf"{specs.GENERATED}/[0-9a-f]{{16}}")
+from stock.sources import BUNDLED, Needs, Sources
+from stock.translate import Graph, Library, Module
 
 
 class _BuildFile:
@@ -51,61 +47,92 @@ class _BuildFile:
         (folder / "BUILD.bazel").write_text("\n".join(head + lists + self._calls), "utf-8")
 
 
-def _private_folders(library: Library) -> list[str]:
-    """Returns the folders outside the package's `data` from which a source may include."""
-    source = library.compile.source
-    folders = set(_GENERATED_FOLDER.findall(" ".join([source, *library.compile.flags])))
-    if not source.startswith((f"{_DATA}/", f"{specs.GENERATED}/")):
-        folders.add(str(Path(source).parent))
-    return sorted(folders)
+def _targets(graph: Graph) -> list[list[Library]]:
+    """Groups the libraries that differ only in their source, since each target slows Bazel."""
+    users = defaultdict(list)
+    for number, module in enumerate(graph.modules):
+        for name in module.libraries:
+            users[name].append(number)
+    groups = defaultdict(list)
+    for each in graph.libraries:
+        images = frozenset(each.images.values())
+        groups[(each.compile.id, images, each.torch, *users[each.name])].append(each)
+    return list(groups.values())
 
 
-def _copy_generated(root: Path, graph: Graph, origins: Iterable[Path]) -> None:
-    used = {name for library in graph.libraries for name in _private_folders(library)}
-    for origin in origins:
-        for folder in origin.glob(f"{specs.GENERATED}/*"):
-            name = str(folder.relative_to(origin))
-            if name in used and not (root / name).exists():
-                shutil.copytree(folder, root / name)
-    (root / specs.GENERATED).mkdir(exist_ok=True)
-    (root / NO_KERNELS.source).touch()
+def _write_libraries(
+    file: _BuildFile, targets: Iterable[list[Library]], needs: Mapping[str, Needs]
+) -> None:
+    groups: dict[frozenset[str], str] = {}
 
+    def group(paths: frozenset[str]) -> str:
+        if paths not in groups:
+            groups[paths] = f"files_{len(groups)}"
+            file.call("stock_files", name=groups[paths], srcs=sorted(paths))
+        return groups[paths]
 
-def _write_libraries(root: Path, graph: Graph, header_deps: Sequence[str]) -> None:
-    @cache
-    def files_in(folder: str) -> list[str]:
-        paths = filter(Path.is_file, (root / folder).rglob("*"))
-        return sorted(str(path.relative_to(root)) for path in paths if path.suffix != ".pyc")
-
-    file = _BuildFile()
-    file.call("stock_headers", name="headers", folder=_DATA, deps=header_deps)
-    for library in graph.libraries:
+    for libraries in targets:
+        first, srcs = libraries[0], [each.compile.source for each in libraries]
+        kinds = zip(*(needs[each.name] for each in libraries), strict=True)
+        included = (frozenset().union(*sets) for sets in kinds)
         file.call(
             "stock_library",
-            name=library.name,
-            src=library.compile.source,
-            hdrs=[path for folder in _private_folders(library) for path in files_in(folder)],
-            copts=library.compile.flags,
-            archs=[str(image.arch) for image in sorted(set(library.images.values()))],
-            rdc=library.compile.rdc,
-            torch=library.torch,
+            name=first.name,
+            id=first.compile.id,
+            srcs=srcs,
+            hdrs=[group(paths) for paths in included if paths.difference(srcs)],
+            copts=first.compile.flags,
+            archs=[str(image.arch) for image in sorted(set(first.images.values()))],
+            rdc=first.compile.rdc,
+            torch=first.torch,
         )
-    file.write(root)
 
 
-def _write_modules(root: Path, graph: Graph, toolkit: Toolkit) -> dict[Module, str]:
+def _cubin_name(cubin: specs.Cubin) -> str:
+    return "cubin_" + store.digest(map(str.encode, [cubin.name, cubin.source, *cubin.options]))[:16]
+
+
+def _link_nvrtc(root: Path, toolkit: Toolkit) -> list[str]:
+    """Returns the libraries of the toolkit's own NVRTC, in the order in which they load."""
+    names = [f"nvrtc_{toolkit.major}{minor}_x86_64" for minor in (toolkit.minor, "")]
+    bundle = ensure(next(name for name in names if (LOCKS / f"{name}.json").exists()))
+    files = [next(bundle.rglob(f"lib{name}.so.*")) for name in ("nvrtc-builtins", "nvrtc")]
+    for file in files:
+        (root / file.name).symlink_to(file)
+    return [file.name for file in files]
+
+
+def _write_cubins(
+    file: _BuildFile, root: Path, cubins: Collection[specs.Cubin], toolkit: Toolkit
+) -> None:
+    nvrtc = _link_nvrtc(root, toolkit) if cubins else []
+    for cubin in cubins:
+        file.call(
+            "stock_cubin",
+            name=_cubin_name(cubin),
+            src=cubin.source,
+            embedded_as=cubin.name,
+            nvrtc=nvrtc,
+            options=cubin.options,
+        )
+
+
+def _write_modules(
+    root: Path, graph: Graph, targets: Collection[str], toolkit: Toolkit
+) -> dict[Module, str]:
     """A module's target has the module's name, so each further form goes into another package."""
     labels: dict[Module, str] = {}
     forms: Counter[str] = Counter()
     packages: dict[str, _BuildFile] = defaultdict(_BuildFile)
-    for module in dict.fromkeys(each for held in graph.providers.values() for each in held):
+    for module in graph.modules:
         forms[module.name] += 1
         package = f"modules/{forms[module.name]}"
         labels[module] = f"//{package}:{module.name}"
+        libraries = [name for name in module.libraries if name in targets]
         packages[package].call(
             "stock_module",
             name=module.name,
-            deps=[f"//:{name}" for name in module.libraries],
+            deps=[f"//:{name}" for name in (*libraries, *map(_cubin_name, module.cubins))],
             shared_libraries=[commands.soname(name, toolkit) for name in module.shared_libraries],
         )
     for package, file in packages.items():
@@ -148,10 +175,18 @@ def write(
     header_deps: Sequence[str],
 ) -> None:
     """Writes the sources, the targets, and for each row `//wheels:<row>`."""
-    store.copy(package, root / specs.PACKAGE)
-    _copy_generated(root, graph, (each.folder for each in catalogues))
-    _write_libraries(root, graph, header_deps)
-    labels = _write_modules(root, graph, toolkit)
+    sources = Sources(package, catalogues)
+    needs = {library.name: sources.needed_by(library.compile) for library in graph.libraries}
+    cubins = sorted({cubin for module in graph.modules for cubin in module.cubins})
+    compiled = [each.compile.source for each in graph.libraries] + [each.source for each in cubins]
+    sources.copy(set(compiled).union(*{part for each in needs.values() for part in each}), root)
+    top = _BuildFile()
+    top.call("stock_headers", name="headers", folders=BUNDLED, deps=header_deps)
+    targets = _targets(graph)
+    _write_libraries(top, targets, needs)
+    _write_cubins(top, root, cubins, toolkit)
+    top.write(root)
+    labels = _write_modules(root, graph, {each[0].name for each in targets}, toolkit)
 
     wheels = _BuildFile()
     ids = {provider: f"sm{provider.number}" for provider, held in graph.providers.items() if held}

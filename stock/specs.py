@@ -17,14 +17,25 @@ PACKAGE = "package"
 GENERATED = "generated"
 
 
+class Cubin(NamedTuple):
+    """What NVRTC compiles for a module to embed."""
+
+    name: str
+    source: str
+    options: tuple[str, ...]
+
+
 class Spec(NamedTuple):
     """One module."""
 
     name: str
+    generator: str
     commands: dict[str, str]
     """For each source, the compiler's options as a shell would get them."""
     link_flags: list[str]
-    embeds_cubins: bool
+    cubins: list[Cubin]
+    obstacle: str
+    """Why its cubins are not known, if they are not."""
 
 
 class Catalogue(NamedTuple):
@@ -40,5 +51,7 @@ class Catalogue(NamedTuple):
 
 def read(folder: Path) -> Catalogue:
     content = json.loads((folder / FILE).read_text())
+    for spec in content["specs"]:
+        spec["cubins"] = [Cubin(name, path, tuple(words)) for name, path, words in spec["cubins"]]
     found = [Spec(**spec) for spec in content["specs"]]
     return Catalogue(folder, content["version"], found, content["failures"])

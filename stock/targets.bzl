@@ -5,18 +5,27 @@ load("//bazel/modules:set.bzl", "module_set")
 load("//bazel/wheel:configured.bzl", "for_row")
 load("//bazel/wheel:wheels.bzl", "jit_cache_wheel")
 load("//cuda_rules:defs.bzl", "cuda_host_library", "cuda_library", "cuda_module")
+load(":cubin.bzl", "cubin_assembly")
 
 # What is wrong with FlashInfer's sources rather than with the build.
 _REPORTED_CHECKS = ["build-path", "empty-kernel", "pdl-wait", "undefined-symbol"]
 
-def stock_headers(name, folder, deps):
-    """Declares all that a source may include, which in this package can be another source."""
-    not_code = ["**/*." + extension for extension in ["jinja", "json", "md", "py", "pyc"]]
+def stock_headers(name, folders, deps):
+    """Declares the libraries that the package bundles, and that every source may include."""
     cc_library(
         name = name,
-        textual_hdrs = native.glob([folder + "/**"], exclude = not_code),
+        textual_hdrs = native.glob([folder + "/**" for folder in folders], allow_empty = True),
         deps = deps + [Label("@tvm_ffi")],
     )
+
+def stock_files(name, srcs):
+    """Declares files that several sources include."""
+    native.filegroup(name = name, srcs = srcs)
+
+def stock_cubin(name, **kwargs):
+    """Declares a library that holds one cubin, from the attributes of `cubin_assembly`."""
+    cubin_assembly(name = name + "_assembly", **kwargs)
+    cc_library(name = name, srcs = [name + "_assembly"], alwayslink = True, linkstatic = True)
 
 def _torch_headers(version):
     """FlashInfer's build has none of the macros that the bindings of `cuda_extension` add."""
@@ -26,21 +35,22 @@ def _torch_headers(version):
         Label("@torch_headers_%s//:headers" % version.replace(".", "_")),
     ]
 
-def stock_library(name, src, hdrs, copts, archs, rdc, torch):
-    """Declares one source, compiled with FlashInfer's options.
+def stock_library(name, id, srcs, hdrs, copts, archs, rdc, torch):
+    """Declares sources that FlashInfer compiles with the same options.
 
     Args:
         name: The target.
-        src: The source.
-        hdrs: The generated files that it may include.
+        id: As in `cuda_library`, since the name depends on which modules are selected.
+        srcs: The sources.
+        hdrs: The package's own and generated files that they may include.
         copts: The options, with `{repository}` at the start of each path.
-        archs: The images; none for a C++ source.
-        rdc: Whether its device code is relocatable.
-        torch: The version of PyTorch whose headers it includes, or an empty string.
+        archs: The images; none for C++ sources.
+        rdc: Whether their device code is relocatable.
+        torch: The version of PyTorch whose headers they include, or an empty string.
     """
     root = native.package_relative_label(name).workspace_root
     copts = [option.replace("{repository}", root) for option in copts]
-    common = {"alwayslink": True, "copts": copts, "deps": [":headers"], "hdrs": hdrs, "name": name, "srcs": [src]}
+    common = {"alwayslink": True, "copts": copts, "deps": [":headers"], "hdrs": hdrs, "id": id, "name": name, "srcs": srcs}
     if torch:
         # Only a build of PyTorch for CUDA has that file, which matters only on Windows.
         common.update(deps = [":headers"] + _torch_headers(torch), local_defines = ["C10_CUDA_NO_CMAKE_CONFIGURE_FILE"])

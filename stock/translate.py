@@ -6,15 +6,16 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from bazel.pins.store import digest
+from bazel.pins.install import LOCKS
 from cuda_rules import arch
 from stock import commands
 from stock.commands import UnbuildableError
 from stock.errors import StockError
-from stock.specs import GENERATED, Catalogue, Spec
+from stock.specs import GENERATED, Catalogue, Cubin, Spec
 
 
 class Compile(NamedTuple):
@@ -27,6 +28,11 @@ class Compile(NamedTuple):
     @property
     def is_cuda(self) -> bool:
         return self.source.endswith(".cu")
+
+    @property
+    def id(self) -> str:
+        """Tells it from other compiles of its source. It reaches cache keys."""
+        return _digest(self.is_cuda, self.rdc, *self.flags)
 
 
 # An empty source. Providers take modules by their images, so one of C++ alone gets this.
@@ -55,6 +61,7 @@ class Module(NamedTuple):
     name: str
     libraries: tuple[str, ...]
     shared_libraries: tuple[str, ...]
+    cubins: tuple[Cubin, ...]
 
 
 @dataclass
@@ -72,6 +79,10 @@ class Graph:
     def libraries(self) -> list[Library]:
         return [library for group in self._libraries.values() for library in group]
 
+    @property
+    def modules(self) -> list[Module]:
+        return list(dict.fromkeys(each for held in self.providers.values() for each in held))
+
     def library(self, compile: Compile, gpu: arch.Gpu, image: arch.Image | None) -> Library:
         """Returns a library that gives the GPU this image, having added either if need be."""
         group = self._libraries[compile]
@@ -84,11 +95,13 @@ class Graph:
         return library
 
 
+def _digest(*values: object) -> str:
+    return sha256(repr(values).encode()).hexdigest()[:12]
+
+
 def _name(compile: Compile, index: int) -> str:
-    """Names reach cache keys, so they do not depend on what else was selected."""
     stem = re.sub(r"\W", "_", PurePosixPath(compile.source).stem)[:40]
-    key = digest(word.encode() for word in (compile.source, str(compile.rdc), *compile.flags))
-    return f"{stem}_{key[:12]}" + (f"_{index}" if index else "")
+    return f"{stem}_{_digest(compile.source, compile.id)}" + (f"_{index}" if index else "")
 
 
 def _compiles(spec: Spec, gpu: arch.Gpu, with_torch: bool) -> dict[Compile, arch.Image | None]:
@@ -105,26 +118,31 @@ def _compiles(spec: Spec, gpu: arch.Gpu, with_torch: bool) -> dict[Compile, arch
 
 
 def _module(graph: Graph, spec: Spec, provider: arch.Arch) -> Module:
-    if spec.embeds_cubins:
-        raise UnbuildableError("it embeds cubins that FlashInfer's Python code compiles")
+    if spec.obstacle:
+        raise UnbuildableError(spec.obstacle)
+    cubins = tuple(map(commands.cubin, spec.cubins))
     shared_libraries = commands.libraries(spec.link_flags)
     with_torch = "torch" in shared_libraries
     if with_torch and not graph.torch:
         raise UnbuildableError("it works with one version of PyTorch; set FLASHINFER_STOCK_TORCH")
+    if "nccl" in shared_libraries and graph.torch != commands.TORCH_WITH_NCCL:
+        raise UnbuildableError(f"it needs FLASHINFER_STOCK_TORCH={commands.TORCH_WITH_NCCL}")
     compiles = _compiles(spec, provider.gpu, with_torch)
     if not any(compiles.values()):
         compiles[NO_KERNELS] = arch.Image(provider, "cubin")
     libraries = [graph.library(each, provider.gpu, image) for each, image in compiles.items()]
     for library in libraries if with_torch else ():
         library.torch = graph.torch
-    return Module(spec.name, tuple(each.name for each in libraries), shared_libraries)
+    return Module(spec.name, tuple(each.name for each in libraries), shared_libraries, cubins)
 
 
 def _torch_version(text: str) -> str:
     """Takes a version as `torch.__version__` spells it too."""
     version = ".".join(text.strip().split(".")[:2])
-    if version and version not in commands.TORCHES:
-        raise StockError(f"FLASHINFER_STOCK_TORCH is {text!r}; use {' or '.join(commands.TORCHES)}")
+    locks = (lock.stem.split("_")[2:] for lock in LOCKS.glob("torch_headers_*.json"))
+    pinned = [".".join(each) for each in sorted(locks, key=lambda each: int(each[1]))]
+    if version and version not in pinned:
+        raise StockError(f"FLASHINFER_STOCK_TORCH is {text!r}; use one of {', '.join(pinned)}")
     return version
 
 

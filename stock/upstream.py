@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import subprocess
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +20,13 @@ from stock.errors import StockError
 ROOT = Path(__file__).absolute().parents[1]
 
 # All that decides what `describe` writes, beside the package and its tools.
-_DESCRIBER = ("specs.py", "upstream.py", "inside/describe.py", "inside/generators.py")
+_DESCRIBER = (
+    "specs.py",
+    "upstream.py",
+    "inside/cubins.py",
+    "inside/describe.py",
+    "inside/generators.py",
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,11 @@ class Upstream:
 
     @classmethod
     def chosen(cls, choice: str, toolkit: Toolkit) -> Upstream:
-        """A version, or the path of a wheel."""
+        """A version, or the path of a wheel or a checkout."""
+        if platform.machine() != "x86_64":
+            raise StockError(
+                "FlashInfer's generators need PyTorch, which is pinned only for x86_64"
+            )
         site = versions.install(choice)
         libraries = [ensure("stock_libraries"), ensure("torch") / "lib/python3.12/site-packages"]
         return cls(site / "flashinfer", libraries, *_tools(toolkit), site.name)

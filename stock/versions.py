@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bazel.pins import pypi, store
 from bazel.pins.install import LOCKS, ensure, pip
+from stock import checkout
 from stock.errors import StockError
 
 _BUNDLE = "flashinfer_python_"
@@ -33,7 +34,7 @@ def parse(text: str) -> str:
     if not version:
         return pinned()[-1]
     if not _VERSION.fullmatch(version):
-        raise StockError(f"'{text}' is neither a version, such as {pinned()[-1]}, nor a .whl file")
+        raise StockError(f"'{text}' is neither a version, such as {pinned()[-1]}, nor a path")
     if _order(version) < _order(OLDEST):
         raise StockError(
             f"flashinfer-python {version} is too old: these wheels serve {OLDEST} and up"
@@ -57,9 +58,11 @@ def _from_wheel(wheel: Path) -> Path:
 
 
 def install(choice: str) -> Path:
-    """Returns a folder that holds the package of a version or a wheel, and is named after it."""
+    """Returns a folder that holds the package of a version, wheel or checkout."""
     if choice.strip().endswith(".whl"):
         return _from_wheel(Path(choice.strip()))
+    if "/" in choice:
+        return checkout.install(Path(choice.strip()))
     version = parse(choice)
     name = _BUNDLE + version.replace(".", "_")
     if version in pinned():

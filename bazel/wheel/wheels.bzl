@@ -69,7 +69,8 @@ def jit_cache_wheel(
             python_requires = ">=3.10",
             srcs = [Label(":%s_files" % package)],
             strip_path_prefixes = ["bazel/wheel/"],
-            version = version + "+{cuda}",
+            # A package whose own version has a local part accepts only that very version.
+            version = version if "+" in version else version + "+{cuda}",
         )
     else:
         kwargs.update(arch = provider_id, part_of = shim)

@@ -77,6 +77,17 @@ def duration(actions: Sequence[Action], cores: int) -> float:
     return max(ends)
 
 
+def report(actions: Sequence[Action], how: str) -> None:
+    chain = critical_path(actions)
+    print(f"{how}: {len(actions)} actions, {sum(each.seconds for each in actions):.1f} s in all")
+    print(f"Critical path: {sum(each.seconds for each in chain):.1f} s")
+    for action in chain:
+        print(f"{action.seconds:10.1f} s  {action.name}")
+    print("Simulated, without analysis, transfers or limits on memory:")
+    for cores in (64, 512, 4096):
+        print(f"{duration(actions, cores):10.1f} s  on {cores} cores")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", type=Path, help="written by --execution_log_json_file")
@@ -85,14 +96,7 @@ def main() -> None:
         actions = read_actions(log.records(path))
     except (OSError, ValueError) as error:
         parser.exit(1, f"cannot use {path}: {error}\n")
-    chain = critical_path(actions)
-    print(f"Measured: {len(actions)} actions, {sum(each.seconds for each in actions):.1f} s in all")
-    print(f"Critical path: {sum(each.seconds for each in chain):.1f} s")
-    for action in chain:
-        print(f"{action.seconds:10.1f} s  {action.name}")
-    print("Simulated, without analysis, transfers or limits on memory:")
-    for cores in (64, 512, 4096):
-        print(f"{duration(actions, cores):10.1f} s  on {cores} cores")
+    report(actions, "Measured")
 
 
 if __name__ == "__main__":

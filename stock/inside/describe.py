@@ -13,7 +13,8 @@ from typing import Any
 
 from bazel.pins import store
 from stock import specs
-from stock.inside.generators import default_specs
+from stock.inside import cubins
+from stock.inside.generators import GENERATOR_OF, Fence, default_specs, reason
 
 
 class _Relocator:
@@ -24,7 +25,7 @@ class _Relocator:
     """
 
     def __init__(self, package: Path, generated: Path, output: Path) -> None:
-        self._generated = generated
+        self.generated = generated
         self._output = output
         self._entry = re.compile(re.escape(f"{generated}/") + r"""([^/\s"'\\]+)""")
         self._copies: dict[str, str] = {}
@@ -36,8 +37,8 @@ class _Relocator:
         }
 
     def _copy(self, name: str) -> str:
-        entry = self._generated / name
-        top = self._generated if entry.is_file() else entry
+        entry = self.generated / name
+        top = self.generated if entry.is_file() else entry
         paths = [entry] if entry.is_file() else sorted(filter(Path.is_file, entry.rglob("*")))
         files = {path.relative_to(top): path.read_bytes() for path in paths}
         if any(folder.encode() in text for folder in self._folders for text in files.values()):
@@ -61,7 +62,22 @@ class _Relocator:
         return text
 
 
-def _describe(spec: Any, relocate: _Relocator) -> specs.Spec:
+def _cubins(spec: Any, relocate: _Relocator) -> list[specs.Cubin]:
+    found = []
+    for name, program in cubins.programs(spec).items():
+        source = relocate.generated / f"cubin_{name}" / Path(program.file_name).name
+        source.parent.mkdir(parents=True, exist_ok=True)
+        source.write_bytes(program.source)
+        found.append(specs.Cubin(name, relocate(str(source)), (*map(relocate, program.options),)))
+    return found
+
+
+def _describe(spec: Any, relocate: _Relocator, fence: Fence) -> specs.Spec:
+    try:
+        with fence:
+            embedded, obstacle = _cubins(spec, relocate), ""
+    except Exception as error:
+        embedded, obstacle = [], relocate(reason(error))
     commands = {
         # `compiler -c source FLAGS -o object`
         relocate(each["file"]): relocate(
@@ -71,9 +87,11 @@ def _describe(spec: Any, relocate: _Relocator) -> specs.Spec:
     }
     return specs.Spec(
         name=spec.name,
+        generator=GENERATOR_OF.get(spec.name, spec.name),
         commands=commands,
         link_flags=[relocate(flag) for flag in spec.extra_ldflags or []],
-        embeds_cubins=spec.embedded_cubin_factory is not None,
+        cubins=embedded,
+        obstacle=obstacle,
     )
 
 
@@ -86,9 +104,10 @@ def main() -> None:
     package = import_module("flashinfer")
     generated = import_module("flashinfer.jit.env").FLASHINFER_GEN_SRC_DIR
     relocate = _Relocator(Path(package.__path__[0]).resolve(), generated.resolve(), output)
+    fence = Fence()
     description = {
         "version": package.__version__,
-        "specs": [_describe(spec, relocate)._asdict() for spec in found],
+        "specs": [_describe(spec, relocate, fence)._asdict() for spec in found],
         "failures": {each.name: relocate(each.reason) for each in failures},
     }
     (output / specs.FILE).write_text(json.dumps(description))

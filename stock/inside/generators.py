@@ -13,8 +13,11 @@ from typing import Any
 
 # `aot` calls generators through its own names, except those that it imports late from `comm`.
 _CALLED_THROUGH = ("flashinfer.aot", "flashinfer.jit.comm")
-_GENERATOR = re.compile(r"_?gen_(?!all_)\w+_modules?")
+_GENERATOR = re.compile(r"_?gen_(?!all_)\w+_(module\w*|aot_specs)")
 _NVCC_QUERIES = (["--version"], ["--list-gpu-arch"])
+
+# By a module's name, the innermost generator that has returned it.
+GENERATOR_OF: dict[str, str] = {}
 
 
 class NotOfflineError(Exception):
@@ -32,7 +35,7 @@ class Failure:
         yield self
 
 
-def _reason(error: Exception) -> str:
+def reason(error: Exception) -> str:
     if isinstance(error, NotOfflineError):
         return str(error)
     if "FLASHINFER_NO_DOWNLOAD" in str(error):
@@ -43,20 +46,29 @@ def _reason(error: Exception) -> str:
 def _surviving(name: str, generator: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:
-            return generator(*arguments, **keywords)
+            result = generator(*arguments, **keywords)
         except Exception as error:
             words = [*map(repr, arguments), *(f"{k}={v!r}" for k, v in keywords.items())]
-            return Failure(f"{name}({', '.join(words)})", _reason(error))
+            return Failure(f"{name}({', '.join(words)})", reason(error))
+        for spec in result if isinstance(result, list | tuple) else [result]:
+            GENERATOR_OF.setdefault(getattr(spec, "name", ""), name)
+        return result
 
     return call
 
 
-class _Fence:
-    """While it is up, Python may not use the network, and runs programs only to query nvcc."""
+class Fence:
+    """Within it, Python may not use the network, and runs programs only to query nvcc."""
 
     def __init__(self) -> None:
-        self.up = True
+        self.up = False
         sys.addaudithook(self._check)  # A hook cannot be removed.
+
+    def __enter__(self) -> None:
+        self.up = True
+
+    def __exit__(self, *_: object) -> None:
+        self.up = False
 
     def _check(self, event: str, details: tuple[Any, ...]) -> None:
         if not self.up:
@@ -77,13 +89,13 @@ def default_specs() -> tuple[list[Any], list[Failure]]:
     if "torch" in sys.modules:  # Without CUDA it ignores the variable, and a generator asks it.
         vars(import_module("torch.utils.cpp_extension"))["CUDA_HOME"] = os.environ["CUDA_HOME"]
 
-    aot, fence = modules[0], _Fence()
+    aot = modules[0]
     options = {
         key + "_" if isinstance(value, list) else key: value
         for key, value in aot.get_default_config().items()
     }
-    results = aot.gen_all_modules(sm_capabilities=aot.detect_sm_capabilities(), **options)
-    fence.up = False
+    with Fence():
+        results = aot.gen_all_modules(sm_capabilities=aot.detect_sm_capabilities(), **options)
     return (
         [each for each in results if not isinstance(each, Failure)],
         [each for each in results if isinstance(each, Failure)],

@@ -3,7 +3,7 @@ import zipfile
 import pytest
 
 from cuda_rules.arch import ArchError, Toolkit
-from stock import selection, versions
+from stock import checkout, selection, versions
 from stock.errors import StockError
 
 KNOWN = ["norm", "rope", "batch_decode_f16", "batch_decode_bf16", "batch_prefill_f16"]
@@ -86,6 +86,28 @@ def test_a_wheel_is_installed_under_its_content(tmp_path, monkeypatch):
     assert [install("flashinfer/aot.py", text) for text in ("one", "two")] == ["one", "two"]
     with pytest.raises(StockError, match="not a wheel of flashinfer-python"):
         install("other/aot.py", "")
+
+
+def test_a_checkout_is_laid_out_as_its_wheel(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    fork = tmp_path / "my fork"
+
+    def install(files):
+        for name, text in files.items():
+            (fork / name).parent.mkdir(parents=True, exist_ok=True)
+            (fork / name).write_text(text)
+        return versions.install(str(fork)) / "flashinfer"
+
+    with pytest.raises(StockError, match="is not a checkout of FlashInfer"):
+        install({"version.txt": "0.8.0\r\n"})
+    with pytest.raises(StockError, match=r"lacks 3rdparty/\S+; run `git submodule update"):
+        install(dict.fromkeys(["flashinfer/aot.py", "csrc/a.cu", "include/a.h"], "one"))
+    first = install({f"{folder}/b.h": "" for folder in checkout._FOLDERS})
+    assert "'0.8.0'" in (first / "_build_meta.py").read_text()
+    assert (first / "data/cutlass/include/b.h").is_file()
+    assert install({"flashinfer/__pycache__/a.pyc": "", "flashinfer/data/stale": ""}) == first
+    assert (install({"csrc/a.cu": "two"}) / "data/csrc/a.cu").read_text() == "two"
+    assert not first.exists()
 
 
 def test_used_modules_come_from_any_level_of_a_jit_cache(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 from cuda_rules.arch import Arch, Toolkit
 from stock import repository
 from stock.errors import StockError
+from stock.sources import Sources
 from stock.translate import translate
 from stock.upstream import Upstream
 
@@ -84,12 +85,13 @@ def test_what_cannot_be_built_is_listed_with_its_reason(catalogues):
     graph = everything(catalogues)
     expected = {
         "absolute": "holds a path of this machine",
-        "embedding": "embeds cubins",
         "gen_download_modules('gemm')": "it downloads files",
         "gen_network_module()": "it uses the network",
         "gen_tool_module()": "it runs python",
         "host_headers": "-I/usr/include is outside the package",
+        "in_header": "writes compiled cubins into a header",
         "other_gpu": "it is built for sm_120a",
+        "with_nccl": "set FLASHINFER_STOCK_TORCH",
         "with_ptx": "such as PTX",
         "with_torch": "set FLASHINFER_STOCK_TORCH",
     }
@@ -114,8 +116,24 @@ def test_a_module_that_links_to_pytorch_is_built_for_the_chosen_one(catalogues, 
 
 
 def test_a_pytorch_that_is_not_pinned_is_refused(catalogues):
-    with pytest.raises(StockError, match=r"FLASHINFER_STOCK_TORCH is '2\.13'; use 2\.14"):
-        translate(catalogues, {"with_torch"}, "2.13")
+    with pytest.raises(
+        StockError, match=r"FLASHINFER_STOCK_TORCH is '2\.1'; use one of 2\.9, 2\.10"
+    ):
+        translate(catalogues, {"with_torch"}, "2.1")
+
+
+def test_only_the_module_with_nccl_needs_the_newest_pytorch(catalogues):
+    graph = translate(catalogues, {"with_torch", "with_nccl"}, "2.13")
+    assert [each.name for each in graph.modules] == ["with_torch"]
+    assert ("with_nccl", "it needs FLASHINFER_STOCK_TORCH=2.14") in graph.skipped
+
+
+def test_a_source_declares_only_the_files_that_it_includes(tmp_path):
+    upstream, catalogues = describe(tmp_path, ARCHS[:1])
+    (library,) = libraries(everything(catalogues), "8.0", "tile_16")
+    own, generated = Sources(upstream.package, catalogues.values()).needed_by(library.compile)
+    assert own == {"package/data/include/export.h"}
+    assert {Path(each).name for each in generated} == {"size.inc", "tile.cu"}
 
 
 def test_names_do_not_depend_on_the_selection(catalogues):

@@ -7,6 +7,8 @@ import zipfile
 
 import pytest
 
+from cuda_rules.arch import Image
+from cuda_rules.audit import kernels
 from stock import compare
 from tests import tools
 
@@ -38,10 +40,12 @@ def test_a_row_gets_the_shim_its_providers_and_the_reports():
     assert "with_torch\t8.0 9.0a\tit works with one version" in AARCH64["skipped.tsv"].read_text()
 
 
-@pytest.mark.parametrize(("id", "own"), [("sm80", []), ("sm90a", ["linked", "long_" * 40])])
+@pytest.mark.parametrize(
+    ("id", "own"), [("sm80", []), ("sm90a", ["embedding", "linked", "long_" * 40])]
+)
 def test_a_provider_holds_its_modules_with_one_image(id, own):
     libraries = manifest(id)["libraries"]
-    assert list(libraries) == ["faulty", "host_only", *own, "tile_16", "tile_best"]
+    assert list(libraries) == sorted(["faulty", "host_only", *own, "tile_16", "tile_best"])
     held = {tuple(images) for each in libraries.values() for images in each["kernels"].values()}
     assert held == {(id.replace("sm", "sm_"),)}
     assert libraries["host_only"]["allowed_libraries"] == ["libcuda.so.1", "libcublas.so.13"]
@@ -86,6 +90,23 @@ def test_the_shim_finds_modules_that_load(tmp_path):
         "sm80 1.2.post3+cu130 16 costs $5",
         "sm90a 1.2.post3+cu130 32 costs $5",
     ]
+
+
+READ_CUBIN = """
+import ctypes, sys
+*_, module = map(ctypes.CDLL, sys.argv[1:])
+module.cubin.restype = ctypes.c_void_p
+print(ctypes.string_at(module.cubin(0), module.cubin(1) - module.cubin(0)).hex())
+"""
+
+
+def test_a_module_embeds_the_cubin_that_its_python_code_would_compile(tmp_path):
+    with zipfile.ZipFile(wheel("sm90a")) as file:
+        path = file.extract(next(n for n in file.namelist() if "embedding.so" in n), tmp_path)
+    needed = map(tools.path, ("CUDART", "LIBCUDA", "TVM_FFI"))
+    cubin = bytes.fromhex(tools.run(sys.executable, "-c", READ_CUBIN, *needed, path))
+    assert b"-arch sm_90a" in cubin
+    assert [each.name for each in kernels.read(Image.parse("sm_90a"), cubin)] == ["fill"]
 
 
 def test_compare_tells_equal_machine_code_from_other(capsys):

@@ -17,8 +17,8 @@ Tensors = Mapping[str, Tensor]
 CACHE_SCALE = re.compile(r"(^|\.)([qkv]|kv|prob)_(scale|zero_point|bias)$")
 
 _EXPERT_KEY = re.compile(r"(.*\bexperts)\.(\d+\.\w+\.\w+|(?:gate_up|down)_proj\w*)")
-_ROLES = {"gate_proj": "gate", "up_proj": "up", "down_proj": "down"}
-_ROLES |= {"w1": "gate", "w3": "up", "w2": "down"}
+ROLES = {"gate_proj": "gate", "up_proj": "up", "down_proj": "down"}
+ROLES |= {"w1": "gate", "w3": "up", "w2": "down"}
 
 
 class ExpertWeights(NamedTuple):
@@ -72,9 +72,9 @@ def _stack_experts(tensors: Tensors) -> dict[str, dict[str, Tensor]]:
     """Stacks the tensors that are named like ``7.up_proj.weight``, for each projection."""
     parts = [key.split(".") for key in tensors]
     count = 1 + max(int(expert) for expert, _, _ in parts)
-    roles: dict[str, dict[str, Tensor]] = {role: {} for role in _ROLES.values()}
+    roles: dict[str, dict[str, Tensor]] = {role: {} for role in ROLES.values()}
     for projection, name in sorted({(projection, name) for _, projection, name in parts}):
-        if projection not in _ROLES:
+        if projection not in ROLES:
             raise ValueError(f"experts with a {projection} are not supported")
         first = f"0.{projection}.{name}"
         each = []
@@ -84,7 +84,7 @@ def _stack_experts(tensors: Tensors) -> dict[str, dict[str, Tensor]]:
             each.append(tensors[key])
             if (each[-1].shape, each[-1].dtype) != (each[0].shape, each[0].dtype):
                 raise ValueError(f"{key} differs from {first} in its shape or dtype")
-        roles[_ROLES[projection]][name] = torch.stack(each)
+        roles[ROLES[projection]][name] = torch.stack(each)
     if lacking := [role for role, members in roles.items() if not members]:
         raise ValueError(f"experts without a {lacking[0]} projection are not supported")
     # Both read the same tokens, which are quantized once, with the wider of their ranges.

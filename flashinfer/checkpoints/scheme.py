@@ -12,7 +12,7 @@ from typing import Any
 from flashinfer_gemm.checkpoints.errors import CheckpointError, naming
 from flashinfer_gemm.nn.formats import BLOCK_FP8_ROWS, Tokens
 
-METHODS = ("modelopt", "compressed-tensors", "fp8", "mxfp4")
+METHODS = ("modelopt", "compressed-tensors", "fp8", "mxfp4", "flashinfer_gemm")
 
 Config = Mapping[str, Any]
 
@@ -139,4 +139,6 @@ def read_scheme(config: Config) -> Scheme:
             return _fp8(config)
         if method in ("mxfp4", "gpt_oss_mxfp4"):  # vLLM writes the second over the first.
             return Scheme()
+        if method == "flashinfer_gemm":  # What `quantize_model` leaves.
+            return Scheme(config["tokens"])
         raise _unsupported(f"the method {method}", ", ".join(METHODS))

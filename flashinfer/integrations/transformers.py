@@ -68,7 +68,6 @@ class CheckpointQuantizer(HfQuantizer):
             ) from None
         self.slots: dict[str, str] = {}
         self.dtypes: dict[str, torch.dtype] = {}
-        self.has_experts = False
 
     def validate_environment(self, *_: Any, device_map: Any = None, **__: Any) -> None:
         places = set(map(str, device_map.values())) if isinstance(device_map, dict) else set()
@@ -106,7 +105,6 @@ class CheckpointQuantizer(HfQuantizer):
             if path := _path_in(modules, name, model.base_model_prefix):
                 tokens = self.scheme.tokens(names[keys[0]])
                 self.slots |= replacing.hold(model, path, name, members, tokens)
-                self.has_experts |= layers.holds_experts(name)
                 if model.all_tied_weights_keys.pop(f"{path}.weight", None):
                     model.config.tie_word_embeddings = False
             elif any(rename_source_key(key, [], converters)[1] for key in keys):
@@ -144,11 +142,6 @@ class CheckpointQuantizer(HfQuantizer):
         fuse(model)
 
     def is_serializable(self) -> bool:
-        if self.has_experts:
-            raise CheckpointError(
-                "a model with quantized experts cannot be saved; copy the checkpoint that it was "
-                "loaded from instead"
-            )
         return True
 
     @property

@@ -3,6 +3,7 @@
 import fnmatch
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 
@@ -18,6 +19,39 @@ SENSITIVE = ("lm_head", "embed_out", "gate", "router", "shared_expert_gate")
 
 def _matches(name: str, pattern: str) -> bool:
     return fnmatch.fnmatchcase(f".{name}.", f"*.{pattern}.*")
+
+
+def _experts(name: str, module: Any, format: Format) -> bool:
+    """Tells whether a module is a transformers model's experts, which can be quantized."""
+    if (
+        not any(each.ndim == 3 for each in module.parameters(recurse=False))
+        or "experts" not in name
+    ):
+        return False
+    try:
+        if not hasattr(module, "has_gate"):
+            raise ValueError("they are neither nn.Linear nor built like transformers' experts")
+        from flashinfer_gemm.checkpoints.experts import builder_for
+
+        builder_for(module, "16bit")
+        multiple = max(16, formats.TRAITS[format].k_multiple)
+        if any(size % multiple for size in module.down_proj.shape[1:]):
+            raise ValueError(f"{format} needs their sizes to be multiples of {multiple}")
+    except ValueError as error:
+        warnings.warn(f"experts stay unquantized: {error}", stacklevel=5)
+        return False
+    return True
+
+
+def _record(model: Any, tokens: Tokens) -> None:
+    """Notes in a transformers model's configuration what `save_pretrained` is going to write."""
+    config = getattr(model, "config", None)
+    if not hasattr(config, "save_pretrained"):
+        return
+    new = {"quant_method": "flashinfer_gemm", "tokens": tokens}
+    old = dict(getattr(config, "quantization_config", None) or new)
+    if old["quant_method"] == new["quant_method"]:  # 16 bits are right for any mix of layers.
+        model.config.quantization_config = new if old == new else new | {"tokens": "16bit"}
 
 
 def _chosen(model: torch.nn.Module, format: Format, ignore: Iterable[str] | None) -> list[str]:
@@ -40,19 +74,38 @@ def _chosen(model: torch.nn.Module, format: Format, ignore: Iterable[str] | None
     multiple = formats.TRAITS[format].k_multiple
     unfit = [name for name, layer in layers.items() if layer.in_features % multiple]
     names = [name for name in layers if name not in unfit]
+    names += [
+        name
+        for name, module in modules.items()
+        if not any(_matches(name, each) for each in patterns) and _experts(name, module, format)
+    ]
     if not names:
         raise ValueError(f"the model has no nn.Linear that can be quantized to {format}")
-    if len({layers[name].weight.is_meta for name in names}) > 1:
+    weights = {
+        key: parameter
+        for name in names
+        for key, parameter in modules[name].named_parameters(name, recurse=False)
+        if not key.endswith("bias")
+    }
+    if len({weight.is_meta for weight in weights.values()}) > 1:
         raise ValueError("some weights are on the meta device, as offloaded ones are; load them")
-    for name in names:
-        quantizing.row_maxima(f"{name}.weight", layers[name].weight)
+    for key, weight in weights.items():
+        quantizing.row_maxima(key, weight)
     if unfit:
         message = f"{len(unfit)} layers such as {unfit[0]} stay unquantized, since {format} needs"
         warnings.warn(f"{message} in_features to be a multiple of {multiple}", stacklevel=3)
-    if experts := [n for n, p in model.named_parameters() if p.ndim == 3 and "experts" in n]:
-        message = f"experts such as {experts[0]} stay unquantized, since they are not nn.Linear"
-        warnings.warn(message, stacklevel=3)
     return names
+
+
+def _quantized(
+    layer: torch.nn.Module, format: Format, tokens: Tokens, policy: Policy, device: Device | None
+) -> torch.nn.Module:
+    if isinstance(layer, torch.nn.Linear):
+        weight = quantizing.quantize(layer.weight.detach().to(device), format, tokens, policy)
+        return QuantizedLinear.from_weight(weight, layer.bias)
+    from flashinfer_gemm.checkpoints.experts import quantize_experts
+
+    return quantize_experts(layer, format, tokens, policy, device)
 
 
 def quantize_model(
@@ -65,7 +118,7 @@ def quantize_model(
     device: Device | None = None,
     fused: bool = True,
 ) -> Model:
-    """Replaces a model's ``nn.Linear`` layers by quantized ones, in place, and returns the model.
+    """Replaces a model's ``nn.Linear`` layers and experts by quantized ones, and returns it.
 
     ``ignore`` holds names or shell patterns of modules to leave alone, in place of `SENSITIVE`.
     With ``device``, each layer is quantized there and the model ends up there.
@@ -73,19 +126,17 @@ def quantize_model(
     if not isinstance(model, torch.nn.Module) or isinstance(model, torch.nn.Linear):
         raise ValueError("model must be a module that holds layers; quantize() takes one weight")
     formats.check_scheme(format, tokens, quantize_tokens)
-    replaced: dict[int, QuantizedLinear] = {}
+    replaced: dict[int, torch.nn.Module] = {}
     names = _chosen(model, format, ignore)
     # Numbers, since a reference to each layer would keep all 16-bit weights until the end.
     identities = [id(model.get_submodule(name)) for name in names]
     for name, identity in zip(names, identities, strict=True):
         if identity not in replaced:
             layer = model.get_submodule(name)
-            assert isinstance(layer, torch.nn.Linear)
-            weight = layer.weight if device is None else layer.weight.detach().to(device)
-            quantized = quantizing.quantize(weight, format, tokens, quantize_tokens)
-            replaced[identity] = QuantizedLinear.from_weight(quantized, layer.bias)
-            replaced[identity].train(layer.training)
+            new = _quantized(layer, format, tokens, quantize_tokens, device)
+            replaced[identity] = new.train(layer.training)
         model.set_submodule(name, replaced[identity])
+    _record(model, "16bit" if quantize_tokens == "never" else tokens)
     if device is not None:
         model.to(device)
     return fuse(model) if fused else model

@@ -12,11 +12,9 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 from flashinfer_gemm.checkpoints import CheckpointError
 from flashinfer_gemm.integrations import transformers as integration
 from flashinfer_gemm.moe import QuantizedExperts
-from flashinfer_gemm.nn import QuantizedLinear
+from flashinfer_gemm.nn import QuantizedLinear, quantize, quantize_model
 from tests.checkpoints.samples import FOLDER, NAMES, altered, error, expected, probe, stored
 
-DENSE = ["ct_fp8_block", "ct_mixed", "ct_nvfp4", "modelopt_fp8", "modelopt_fp8_block"]
-DENSE += ["modelopt_mxfp4", "modelopt_nvfp4"]
 DOWN = "model.layers.0.mlp.down_proj"
 EXPERTS = "model.layers.0.mlp.experts"
 
@@ -138,11 +136,12 @@ def test_no_quantized_weight_is_ever_held_in_16_bits():
 
 
 def add_cache_scales(tensors):
-    tensors["model.layers.0.self_attn.k_proj.k_scale"] = torch.tensor(0.5)
+    if any(".k_proj." in key for key in tensors):
+        tensors["model.layers.0.self_attn.k_proj.k_scale"] = torch.tensor(0.5)
     tensors["model.layers.0.self_attn.v_scale"] = torch.tensor([0.25])
 
 
-@pytest.mark.parametrize("name", DENSE)
+@pytest.mark.parametrize("name", NAMES)
 def test_save_pretrained_gives_the_same_checkpoint(name, tmp_path):
     source = altered(name, tmp_path, add_cache_scales)
     model, report = load(source, output_loading_info=True)
@@ -153,10 +152,54 @@ def test_save_pretrained_gives_the_same_checkpoint(name, tmp_path):
     assert first.quantization_config == second.quantization_config
 
 
-def test_save_pretrained_refuses_experts_before_it_writes(tmp_path):
-    with pytest.raises(CheckpointError, match="experts cannot be saved"):
-        load("gpt_oss").save_pretrained(tmp_path)
-    assert not list(tmp_path.iterdir())
+@pytest.mark.parametrize("name", ["ct_nvfp4_experts", "gpt_oss", "deepseek"])
+def test_experts_load_their_state_dict_and_refuse_to_save_a_stale_one(name):
+    model, tokens = load(name), expected(name)["tokens"]
+    wanted, state = model(tokens).logits, copy.deepcopy(model.state_dict())
+    down = model.get_submodule(EXPERTS).down_proj
+    down.weight = quantize(torch.randn(down.weight.shape), down.weight.format, down.weight.tokens)
+    if name != "gpt_oss":  # It has no float scales, so all that it saves is the new weight's.
+        with pytest.raises(CheckpointError, match="down_proj has another weight"):
+            model.state_dict()
+    assert not torch.equal(model(tokens).logits, wanted)
+    model.load_state_dict(state)
+    assert torch.equal(model(tokens).logits, wanted)
+    torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "tokens", "limit"),
+    [
+        ("modelopt_nvfp4", "nvfp4", "16bit", 0.3),
+        ("modelopt_fp8_experts", "fp8", "fp8_token", 0.08),
+        ("ct_nvfp4_experts", "block_fp8", "fp8_group", 0.08),
+        ("gpt_oss", "fp8", "16bit", 0.08),
+        ("gpt_oss", "mxfp4", "16bit", 0.3),
+    ],
+)
+def test_a_model_that_was_quantized_here_is_saved_and_loaded(name, format, tokens, limit, tmp_path):
+    config = AutoConfig.from_pretrained(FOLDER / name, initializer_range=0.05)
+    del config.quantization_config
+    torch.manual_seed(0)
+    model, prompt = AutoModelForCausalLM.from_config(config).eval(), expected(name)["tokens"]
+    path, x = "model.layers.0.mlp", [torch.randn(8, config.hidden_size).bfloat16()]
+    if name != "modelopt_nvfp4":
+        path, x = EXPERTS, [*x, torch.arange(16).view(8, 2) % 4, torch.rand(8, 2).bfloat16()]
+        for parameter in model.get_submodule(path).parameters():
+            parameter.data.normal_(std=0.2)
+    before = model.get_submodule(path)(*x)
+    quantize_model(model, format, tokens).save_pretrained(tmp_path)
+    assert 0.01 < error(model.get_submodule(path)(*x), before) < limit
+    again = load(tmp_path)
+    assert torch.equal(again(prompt).logits, model(prompt).logits)
+    assert again.get_submodule(path).down_proj.weight.tokens == tokens
+
+
+def test_experts_without_a_kernel_stay_in_16_bits():
+    config = AutoConfig.from_pretrained(FOLDER / "ct_nvfp4_experts", hidden_act="gelu")
+    with pytest.warns(UserWarning, match="experts stay unquantized: the activation"):
+        model = quantize_model(AutoModelForCausalLM.from_config(config), "fp8")
+    assert not isinstance(model.get_submodule(EXPERTS), QuantizedExperts)
 
 
 def test_an_old_modelopt_checkpoint_needs_only_its_method(tmp_path):

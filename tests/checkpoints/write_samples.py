@@ -185,6 +185,7 @@ def deepseek(model, folder):
         )
         weights[key] = writer.reverse_op._dequantize_one(*written.values(), torch.float32)[:rows]
         tensors |= written | {key: written[key][:rows].clone()}
+    tensors |= {key: each.float() for key, each in tensors.items() if "e_score" in key}
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})
     settings = {"activation_scheme": "dynamic", "fmt": "e4m3", "weight_block_size": [128, 128]}
     edit_config(folder, quantization_config={"quant_method": "fp8", **settings})

@@ -50,7 +50,7 @@ def test_every_way_to_the_gpu_gives_the_same_bits(name):
     assert error(model(tokens).logits, wanted) < 0.01
 
 
-@pytest.mark.parametrize("name", ["ct_mixed", "ct_nvfp4", "modelopt_fp8_block", "modelopt_mxfp4"])
+@pytest.mark.parametrize("name", NAMES)
 def test_save_pretrained_undoes_the_packing(name, tmp_path):
     load(name, device_map="cuda").save_pretrained(tmp_path)
     torch.testing.assert_close(stored(tmp_path), stored(FOLDER / name), rtol=0, atol=0)

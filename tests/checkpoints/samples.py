@@ -24,6 +24,15 @@ def stored(folder):
     return {key: tensor for file in files for key, tensor in load_file(file).items()}
 
 
+def assert_same_tensors(*folders):
+    first, second = (
+        # transformers keeps some routers in float32.
+        {key: each.float() if ".gate." in key else each for key, each in stored(folder).items()}
+        for folder in folders
+    )
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
 def error(actual, wanted):
     return float((actual.float().cpu() - wanted.float().cpu()).norm() / wanted.float().norm())
 

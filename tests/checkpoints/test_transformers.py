@@ -13,7 +13,15 @@ from flashinfer_gemm.checkpoints import CheckpointError
 from flashinfer_gemm.integrations import transformers as integration
 from flashinfer_gemm.moe import QuantizedExperts
 from flashinfer_gemm.nn import QuantizedLinear, quantize, quantize_model
-from tests.checkpoints.samples import FOLDER, NAMES, altered, error, expected, probe, stored
+from tests.checkpoints.samples import (
+    FOLDER,
+    NAMES,
+    altered,
+    assert_same_tensors,
+    error,
+    expected,
+    probe,
+)
 
 DOWN = "model.layers.0.mlp.down_proj"
 EXPERTS = "model.layers.0.mlp.experts"
@@ -147,7 +155,7 @@ def test_save_pretrained_gives_the_same_checkpoint(name, tmp_path):
     model, report = load(source, output_loading_info=True)
     assert not any(report.values())
     copy.deepcopy(model).save_pretrained(tmp_path / "again", max_shard_size="50KB")
-    torch.testing.assert_close(stored(tmp_path / "again"), stored(source), rtol=0, atol=0)
+    assert_same_tensors(tmp_path / "again", source)
     first, second = (AutoConfig.from_pretrained(each) for each in (source, tmp_path / "again"))
     assert first.quantization_config == second.quantization_config
 

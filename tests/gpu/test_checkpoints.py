@@ -8,8 +8,8 @@ pytest.importorskip("accelerate")
 
 import flashinfer_gemm.integrations.transformers  # noqa: E402, F401
 from flashinfer_gemm.checkpoints import load_checkpoint  # noqa: E402
-from flashinfer_gemm.nn import QuantizedLinear  # noqa: E402
-from tests.checkpoints.samples import FOLDER, NAMES, error, expected, stored  # noqa: E402
+from flashinfer_gemm.nn import QuantizedLinear, quantize_model  # noqa: E402
+from tests.checkpoints.samples import FOLDER, NAMES, assert_same_tensors, error, expected  # noqa: E402
 
 
 def load(name, **options):
@@ -53,7 +53,7 @@ def test_every_way_to_the_gpu_gives_the_same_bits(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_save_pretrained_undoes_the_packing(name, tmp_path):
     load(name, device_map="cuda").save_pretrained(tmp_path)
-    torch.testing.assert_close(stored(tmp_path), stored(FOLDER / name), rtol=0, atol=0)
+    assert_same_tensors(tmp_path, FOLDER / name)
 
 
 @pytest.mark.parametrize("name", ["modelopt_nvfp4", "ct_nvfp4_experts"])
@@ -69,3 +69,15 @@ def test_generate_compiles_with_a_static_cache(name):
     )
     assert hasattr(model, "_compiled_call")
     assert error(compiled.logits[1], plain.logits[1]) < 0.03
+
+
+@pytest.mark.parametrize("format", ["nvfp4", "mxfp4", "fp8", "block_fp8"])
+def test_experts_are_quantized_on_the_gpu_and_loaded_again(format, tmp_path):
+    config = transformers.AutoConfig.from_pretrained(FOLDER / "deepseek")
+    del config.quantization_config
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    quantize_model(model, format, device="cuda").save_pretrained(tmp_path)
+    assert model.model.layers[0].mlp.experts.down_proj.weight.format == format
+    tokens = expected("deepseek")["tokens"].cuda()
+    assert error(load(tmp_path, device_map="cuda")(tokens).logits, model(tokens).logits) < 0.01

@@ -11,6 +11,9 @@ from torch import Tensor
 
 from flashinfer_gemm.checkpoints.errors import CheckpointError, naming
 
+# Older versions of ModelOpt write this in place of a quantization_config.
+MODELOPT_CONFIG = "hf_quant_config.json"
+
 _INDEX = "model.safetensors.index.json"
 _DTYPES = {
     "BF16": torch.bfloat16,

@@ -20,8 +20,8 @@ def _scheme_in(folder: Path) -> Scheme:
     for part in (config, config.get("text_config") or {}):
         if settings := part.get("quantization_config"):
             return read_scheme(settings)
-    if (folder / "hf_quant_config.json").exists():  # Older versions of ModelOpt write only this.
-        return read_scheme(files.read_json(folder / "hf_quant_config.json"))
+    if (folder / files.MODELOPT_CONFIG).exists():
+        return read_scheme(files.read_json(folder / files.MODELOPT_CONFIG))
     raise CheckpointError(f"{folder / 'config.json'} has no quantization_config")
 
 

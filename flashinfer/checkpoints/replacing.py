@@ -67,9 +67,17 @@ def hold(
     All that the files' headers can show to be wrong is refused here. Returns the key that each of
     the layer's tensors now has in the model's state dict.
     """
+    old = model.get_submodule(path)
+    if isinstance(old, torch.nn.ModuleList):  # The model has linear layers for each expert.
+        slots: dict[str, str] = {}
+        for part, members in layers.find_layers(outlines).items():
+            with naming(name, AttributeError):
+                old.get_submodule(part)
+            slots |= hold(model, f"{path}.{part}", f"{name}.{part}", members, tokens)
+        return slots
     with naming(name):
         builder = experts_builder if layers.holds_experts(name) else _linear_builder
-        holder = Holder(outlines, builder(model.get_submodule(path), outlines, tokens))
+        holder = Holder(outlines, builder(old, outlines, tokens))
     model.set_submodule(path, holder)
     return {f"{name}.{member}": f"{path}.{slot}" for member, slot in holder.slots.items()}
 

@@ -6,20 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
 from transformers.quantizers import HfQuantizer, auto
+from transformers.utils import cached_file
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from flashinfer_gemm.checkpoints import CheckpointError, files, layers, replacing
 from flashinfer_gemm.checkpoints.scheme import METHODS, read_scheme
 from flashinfer_gemm.nn import fuse
 
-__all__ = ["CheckpointConfig", "disable", "enable"]
+__all__ = ["disable", "enable"]
 
 _REGISTRIES = auto.AUTO_QUANTIZATION_CONFIG_MAPPING, auto.AUTO_QUANTIZER_MAPPING
 _THEIRS = [{name: each[name] for name in METHODS if name in each} for each in _REGISTRIES]
+_THEIR_READER = vars(PreTrainedConfig)["get_config_dict"]
 
 
 class CheckpointConfig(QuantizationConfigMixin):
@@ -59,7 +61,7 @@ class CheckpointQuantizer(HfQuantizer):
         return (self.quantization_config,)
 
     def __init__(self, quantization_config: CheckpointConfig, **options: Any) -> None:
-        super().__init__(quantization_config, pre_quantized=True)
+        super().__init__(quantization_config, **options)
         try:
             self.scheme = read_scheme(quantization_config.to_dict())
         except CheckpointError as error:
@@ -93,22 +95,19 @@ class CheckpointQuantizer(HfQuantizer):
         stored = files.read_outlines(map(Path, checkpoint_files))
         names = {rename_source_key(key, renamings, [])[0]: key for key in stored}
         outlines = {renamed: stored[key] for renamed, key in names.items()}
-        found = layers.find_layers(outlines)
-        if not found:
-            raise CheckpointError(
-                "the checkpoint has a quantization_config, but no quantized layer"
-            )
 
         modules = dict(model.named_modules())
-        for name, members in found.items():
-            keys = [f"{name}.{member}" for member in members]
+        for name, members in layers.find_layers(outlines).items():
             if path := _path_in(modules, name, model.base_model_prefix):
-                tokens = self.scheme.tokens(names[keys[0]])
+                tokens = self.scheme.tokens(names[f"{name}.{min(members)}"])
                 self.slots |= replacing.hold(model, path, name, members, tokens)
                 if model.all_tied_weights_keys.pop(f"{path}.weight", None):
                     model.config.tie_word_embeddings = False
-            elif any(rename_source_key(key, [], converters)[1] for key in keys):
-                raise CheckpointError(f"{name}: transformers would split or join this layer")
+            elif "." in name and _path_in(
+                modules, name.rpartition(".")[0], model.base_model_prefix
+            ):
+                # A whole part may go unused, such as a layer that predicts further tokens.
+                raise CheckpointError(f"{name} is quantized, but the model has no such layer")
         # transformers leaves this check to the quantizer.
         plain = {k: t for k, t in outlines.items() if not rename_source_key(k, [], converters)[1]}
         replacing.check_shapes(plain, model.state_dict())
@@ -153,6 +152,29 @@ class CheckpointQuantizer(HfQuantizer):
         return True
 
 
+def _get_config_dict(cls: type, /, pretrained_model_name_or_path: Any, **options: Any) -> Any:
+    """Adds the file in which older versions of ModelOpt describe a checkpoint.
+
+    No hook reaches such a checkpoint, and transformers would load it without its scales.
+    """
+    name = pretrained_model_name_or_path
+    config, rest = _THEIR_READER.__func__(cls, name, **options)
+    if config and not config.get("quantization_config") and not Path(name).is_file():
+        wanted = ("cache_dir", "local_files_only", "proxies", "revision", "subfolder", "token")
+        file = cached_file(
+            name,
+            files.MODELOPT_CONFIG,
+            _raise_exceptions_for_missing_entries=False,
+            _raise_exceptions_for_connection_errors=False,
+            **{key: options[key] for key in wanted if key in options},
+        )
+        if file is not None:
+            config["quantization_config"] = files.read_json(Path(file)) | {
+                "quant_method": "modelopt"
+            }
+    return config, rest
+
+
 def _unregister() -> None:
     for registry in _REGISTRIES:
         for method in METHODS:
@@ -162,6 +184,7 @@ def _unregister() -> None:
 def enable() -> None:
     """Takes over the checkpoints that are loaded from now on. The import has called this once."""
     _unregister()
+    PreTrainedConfig.get_config_dict = classmethod(_get_config_dict)
     for method in METHODS:
         auto.register_quantization_config(method)(CheckpointConfig)
         auto.register_quantizer(method)(CheckpointQuantizer)
@@ -170,6 +193,7 @@ def enable() -> None:
 def disable() -> None:
     """Leaves checkpoints to transformers again. Models that are already loaded go on working."""
     _unregister()
+    PreTrainedConfig.get_config_dict = _THEIR_READER
     for registry, theirs in zip(_REGISTRIES, _THEIRS, strict=True):
         registry.update(theirs)
 

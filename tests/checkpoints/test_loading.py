@@ -1,5 +1,6 @@
 """`load_checkpoint`, and the schemes that it takes."""
 
+import copy
 import json
 import shutil
 
@@ -35,6 +36,17 @@ def test_logits_are_the_writers(name, capsys):
     assert load_checkpoint(model, FOLDER / name, "cpu") == []
     assert "100%" in capsys.readouterr().err
     assert error(model(wanted["tokens"]).logits, wanted["logits"]) < 0.02
+
+
+def test_experts_that_are_a_list_of_modules():
+    model, path = empty_model("deepseek"), "model.layers.0.mlp"
+    block = model.get_submodule(path)
+    block.experts = torch.nn.ModuleList(copy.deepcopy(block.shared_experts) for _ in range(4))
+    whole, x = empty_model("deepseek"), torch.randn(3, 128)
+    for each in (model, whole):
+        assert load_checkpoint(each, FOLDER / "deepseek", "cpu") == []
+    wanted = whole.get_submodule(path).experts(x, torch.full((3, 1), 2), torch.ones(3, 1))
+    assert error(block.experts[2](x), wanted) < 1e-5
 
 
 def test_an_old_modelopt_checkpoint_with_tied_weights(sharded):

@@ -210,15 +210,25 @@ def test_experts_without_a_kernel_stay_in_16_bits():
     assert not isinstance(model.get_submodule(EXPERTS), QuantizedExperts)
 
 
-def test_an_old_modelopt_checkpoint_needs_only_its_method(tmp_path):
+def test_an_old_modelopt_checkpoint_has_its_configuration_in_another_file(tmp_path):
     shutil.copytree(
         FOLDER / "modelopt_fp8", tmp_path, dirs_exist_ok=True, copy_function=shutil.copyfile
     )
     config = json.loads((tmp_path / "config.json").read_text())
     del config["quantization_config"]
     (tmp_path / "config.json").write_text(json.dumps(config))
-    settings = integration.CheckpointConfig("modelopt")
-    model, wanted = load(tmp_path, quantization_config=settings), expected("modelopt_fp8")
+    model, wanted = load(tmp_path), expected("modelopt_fp8")
+    assert error(model(wanted["tokens"]).logits, wanted["logits"]) < 0.03
+    assert model.get_submodule(DOWN).weight.tokens == "fp8_tensor"
+    model.save_pretrained(tmp_path / "again")
+    assert load(tmp_path / "again").get_submodule(DOWN).weight.tokens == "fp8_tensor"
+
+
+def test_a_whole_layer_that_the_model_lacks_is_passed_over(tmp_path):
+    def add_layer(tensors):
+        tensors |= {key.replace("layers.0", "layers.61"): t.clone() for key, t in tensors.items()}
+
+    model, wanted = load(altered("deepseek", tmp_path, add_layer)), expected("deepseek")
     assert error(model(wanted["tokens"]).logits, wanted["logits"]) < 0.03
 
 
@@ -228,6 +238,14 @@ def drop(key):
 
 def change(key, function):
     return lambda tensors: tensors.update({key: function(tensors.get(key)).contiguous()})
+
+
+def rename(old, new):
+    def edit(tensors):
+        for key in list(tensors):
+            tensors[key.replace(old, new)] = tensors.pop(key)
+
+    return edit
 
 
 def drop_expert(tensors):
@@ -254,6 +272,7 @@ def drop_expert(tensors):
             "embed_tokens: a quantized Embedding",
         ),
         ("deepseek", drop(f"{EXPERTS}.2.up_proj.weight_scale_inv"), "2.up_proj.weight_scale_inv"),
+        ("ct_nvfp4", rename("down_proj", "fc2"), "mlp.fc2 is quantized, but the model has no"),
         ("deepseek", drop_expert, r"experts: .*\[3, 128, 256\]"),
         ("deepseek", change(f"{EXPERTS}.1.up_proj.weight", torch.Tensor.bfloat16), "1.up_proj"),
         ("gpt_oss", drop(f"{EXPERTS}.down_proj_scales"), "experts: down_proj_scales is missing"),

@@ -44,6 +44,10 @@ def test_every_way_to_the_gpu_gives_the_same_bits(name):
     tokens = expected(name)["tokens"].cuda()
     wanted = load(name, device_map="cuda")(tokens).logits
     assert torch.equal(load(name).cuda()(tokens).logits, wanted)
+    # Two names for one GPU make accelerate treat the model as spread over two.
+    spread = load(name, device_map={"model": 0, "lm_head": "cuda:0"})
+    assert hasattr(spread.lm_head, "_hf_hook")
+    assert error(spread(tokens).logits, wanted) < 0.01
     config = transformers.AutoConfig.from_pretrained(FOLDER / name)
     model = transformers.AutoModelForCausalLM.from_config(config).eval()
     load_checkpoint(model, FOLDER / name)

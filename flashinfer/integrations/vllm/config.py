@@ -44,7 +44,7 @@ class FlashInferGemmConfig(QuantizationConfig):
 
     @staticmethod
     def get_config_filenames() -> list[str]:
-        return ["hf_quant_config.json"]
+        return [files.MODELOPT_CONFIG]
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "FlashInferGemmConfig":

@@ -29,6 +29,8 @@ SIZES = (
     Size(300, 384, 2176, torch.float16, strided=True),
     # Tensors that are small and have gaps, and a last group of scales that N does not fill.
     Size(44, 160, 256, torch.bfloat16, strided=True),
+    # K ends where the swizzled scales have padding, and inside a group of float scales.
+    Size(70, 256, 416, torch.float16, strided=False),
     # More tiles than any GPU runs at once, so that blocks go on to a second one.
     Size(2100, 4352, 384, torch.bfloat16, strided=False),
 )
@@ -144,7 +146,7 @@ class _Maker:
     def other_layouts(self, format: str) -> Iterator[Sample]:
         if format in ("fp8", "mxfp8"):
             yield self.batched(format)
-        if "_" in format:
+        if "_" in format or self.k % 128:
             return
         a, b = (
             self.source.linear(format, self.m, self.k),

@@ -15,7 +15,9 @@ def test_python_knows_the_formats_of_the_kernels():
 
 
 def test_every_sample_is_a_valid_call_and_so_are_its_first_rows(problems, monkeypatch):
-    monkeypatch.setattr(samples, "SIZES", [samples.Size(140, 32, 256, torch.float16, True)])
+    monkeypatch.setattr(
+        samples, "SIZES", [samples.Size(140, 32, k, torch.float16, True) for k in (256, 160)]
+    )
     for sample in samples.make(torch.device("cpu")):
         for m in (140, 129, 5):
             dispatch._launch(sample.call.first_rows(m))

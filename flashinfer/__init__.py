@@ -23,17 +23,20 @@ else:
         prepare_low_latency_gemm_weights,
     )
     from flashinfer_gemm.grouped_mm import grouped_mm_fp4, grouped_mm_fp8, grouped_mm_mxfp8
+    from flashinfer_gemm.moe import QuantizedExperts, expert_layer
     from flashinfer_gemm.nn import QuantizedLinear, QuantizedWeight, linear, quantize_model
     from flashinfer_gemm.quantization import *  # noqa: F403
     from flashinfer_gemm.version import __version__
 
     __all__ = [
+        "QuantizedExperts",
         "QuantizedLinear",
         "QuantizedWeight",
         "__version__",
         "autotune",
         "bmm_fp8",
         "bmm_mxfp8",
+        "expert_layer",
         "grouped_mm_fp4",
         "grouped_mm_fp8",
         "grouped_mm_mxfp8",

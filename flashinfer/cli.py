@@ -15,12 +15,19 @@ from flashinfer_gemm.gemm import self_test as gemm_self_test
 from flashinfer_gemm.gemm.modules import PORTABLE, RUN_ON_HARDWARE
 from flashinfer_gemm.jit import JITError, cache, spec
 from flashinfer_gemm.jit.toolchain import find_toolchain
+from flashinfer_gemm.moe import self_test as moe_self_test
 from flashinfer_gemm.nn import self_test as nn_self_test
 from flashinfer_gemm.quantization import self_test as quantization_self_test
 from flashinfer_gemm.runtime import default_loader, driver, gpu_of
 from flashinfer_gemm.version import __version__
 
-_RUN_ON_HARDWARE = {"fp4_quantization", "fp8_quantization", "mxfp8_quantization", *RUN_ON_HARDWARE}
+_RUN_ON_HARDWARE = {
+    "expert_layer",
+    "fp4_quantization",
+    "fp8_quantization",
+    "mxfp8_quantization",
+    *RUN_ON_HARDWARE,
+}
 
 
 def _devices() -> Iterator[tuple[str, int]]:
@@ -117,6 +124,7 @@ def _checks(index: int) -> Iterator[tuple[str, Callable[[], None]]]:
     if spec.modules()[PORTABLE].is_written_for(gpu_of(index)):
         yield from gemm_self_test.checks(device)
         yield from nn_self_test.checks(device)
+        yield from moe_self_test.checks(device)
 
 
 def _self_test(_: argparse.Namespace) -> int:

@@ -17,7 +17,7 @@ from benchmarks.gemm import operands
 from benchmarks.gemm.contender import Contender, Multiply, Weights
 
 _ANSWER = "answer: "
-_HUMMING_WEIGHTS: dict[str, dict[str, str | int]] = {
+HUMMING_WEIGHTS: dict[str, dict[str, str | int]] = {
     "nvfp4": {"dtype": "float4e2m1", "group_size": 16, "scale_dtype": "float8e4m3"},
     "mxfp4": {"dtype": "float4e2m1", "group_size": 32, "scale_dtype": "float8e8m0"},
     "fp8": {"dtype": "float8e4m3"},
@@ -85,7 +85,7 @@ def humming(token_encoding: str, weight_encoding: str, n: int, k: int) -> Conten
     layer = HummingLayer(
         shape_n=n,
         shape_k=k,
-        weight_config=dict(_HUMMING_WEIGHTS[weight_encoding]),
+        weight_config=dict(HUMMING_WEIGHTS[weight_encoding]),
         input_config={"dtype": "float8e4m3"} if token_encoding == "fp8" else None,
         torch_dtype=dtype,
     ).cuda()
@@ -112,7 +112,7 @@ IN_TORCH = {"cuBLAS bf16": cublas_bf16, "cuBLASLt": cublaslt_fp8, "`_scaled_mm`"
 _OPTIONAL = {"DeepGEMM": deepgemm} | {
     f"Humming: {tokens} {weights}": functools.partial(humming, tokens, weights)
     for tokens in ("bf16", "fp16", "fp8")
-    for weights in _HUMMING_WEIGHTS
+    for weights in HUMMING_WEIGHTS
 }
 
 

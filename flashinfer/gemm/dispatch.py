@@ -191,6 +191,10 @@ def _choose(scope: Scope, catalog: Catalog, call: Call) -> Offer | None:
     )
 
 
+def current_scope() -> Scope:
+    return _thread.scope
+
+
 def current_settings() -> tuning.Settings:
     """Returns the tuning settings of this thread."""
     return _thread.scope.settings

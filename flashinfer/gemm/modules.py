@@ -3,15 +3,16 @@
 from flashinfer_gemm import env
 
 PORTABLE = "gemm_portable"
+HOPPER_GROUPED = "gemm_sm90_grouped"
 
 # In order of preference: a call goes to the first that serves the GPU and wants the call.
-MODULES = ("gemm_sm103", "gemm_sm100", "gemm_sm120", "gemm_sm90", PORTABLE)
+MODULES = ("gemm_sm103", "gemm_sm100", "gemm_sm120", "gemm_sm90", HOPPER_GROUPED, PORTABLE)
 
 # Whether a module takes only calls with groups, or only those without. It is not loaded for others.
-GROUPED = {"gemm_sm90": False}
+GROUPED = {"gemm_sm90": False, HOPPER_GROUPED: True}
 
 # A kernel of any other module has its results checked before its first use on a device.
-RUN_ON_HARDWARE = frozenset({"gemm_sm90", PORTABLE})
+RUN_ON_HARDWARE = frozenset({"gemm_sm90", HOPPER_GROUPED, PORTABLE})
 
 
 def why_switched_off(module: str) -> str | None:

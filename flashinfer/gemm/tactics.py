@@ -105,6 +105,10 @@ class Catalog:
             self._modules[name] = module
         return module
 
+    def serves(self, module: str) -> bool:
+        """Loads a module if the device has it, and tells whether that worked."""
+        return module in self._modules and bool(self._module(module).tactics)
+
     @property
     def tactics(self) -> list[Tactic]:
         """All that the device can load, whether or not they have been checked or set aside."""

@@ -72,7 +72,7 @@ def check_tokens(x: Tensor, topk_ids: Tensor, topk_weights: Tensor, hidden: int)
         )
 
 
-def check_devices(x: Tensor, **others: Tensor | QuantizedWeight | None) -> None:
+def check_devices(x: Tensor, **others: Tensor | None) -> None:
     device = x.device
     for name, other in others.items():
         if other is not None and other.device != device:

@@ -1,11 +1,17 @@
 """The expert layer as a function."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from flashinfer_gemm.moe import checks
 from flashinfer_gemm.moe.activation import SILU, Activation
+from flashinfer_gemm.moe.kernels import MOST_CHOICES, run_kernels
+from flashinfer_gemm.moe.projection import Projection
 from flashinfer_gemm.nn import QuantizedWeight, linear
+from flashinfer_gemm.nn.weight import Description
+from flashinfer_gemm.runtime import custom_op, is_traced
 
 
 def expert_layer(
@@ -34,27 +40,92 @@ def expert_layer(
         first_expert: The id of the first of the E experts, if they are one rank's share.
     """
     checks.check_experts(gate_up, down, gate_up_bias, down_bias, activation, first_expert)
-    checks.check_tokens(x, topk_ids, topk_weights, down.shape[1])
+    if not is_traced():
+        gate_up, down = (w.prepare() if w.layout == "portable" else w for w in (gate_up, down))
+    first, second = Projection.of(gate_up, gate_up_bias), Projection.of(down, down_bias)
+    return apply_experts(x, topk_ids, topk_weights, first, second, activation, first_expert)
+
+
+def apply_experts(
+    x: Tensor, topk_ids: Tensor, topk_weights: Tensor, gate_up: Projection, down: Projection,
+    activation: Activation, first_expert: int,
+) -> Tensor:  # fmt: skip
+    """Is `expert_layer` for experts that have been checked and prepared, as a module's have."""
+    checks.check_tokens(x, topk_ids, topk_weights, down.description.shape[1])
     checks.check_devices(
         x,
         topk_ids=topk_ids,
         topk_weights=topk_weights,
-        gate_up=gate_up,
-        down=down,
-        gate_up_bias=gate_up_bias,
-        down_bias=down_bias,
+        gate_up=gate_up.values,
+        down=down.values,
+        gate_up_bias=gate_up.bias,
+        down_bias=down.bias,
     )
-    tokens = x.detach().reshape(-1, x.shape[-1])
-    ids = topk_ids.reshape(-1, topk_ids.shape[-1]) - first_expert
-    factors = topk_weights.detach().reshape(ids.shape).float()
+    top_k, hidden = topk_ids.shape[-1], x.shape[-1]
+    tokens = x.detach().reshape(-1, hidden)
+    out = torch.empty_like(tokens, memory_format=torch.contiguous_format)
+    tensors = out, tokens, topk_ids.reshape(-1, top_k), topk_weights.detach().reshape(-1, top_k)
+    if is_traced():
+        stored = [None if each is None else each.detach() for each in (*gate_up[1:], *down[1:])]
+        both = gate_up.description, down.description
+        words = " ".join(f"{w.format} {w.layout} {w.tokens} {w.quantize_tokens}" for w in both)
+        limits = [-1 if w.quantizes_above is None else w.quantizes_above for w in both]
+        sizes = [*both[1].shape, *limits, first_expert]
+        _traced(*tensors, stored, words, sizes, *map(float, activation))
+    else:
+        _run(*tensors, gate_up, down, activation, first_expert)
+    return out.view(x.shape)
 
-    def project(rows: Tensor, weight: QuantizedWeight, bias: Tensor | None, e: int) -> Tensor:
-        return linear(rows, weight.expert(e), None if bias is None else bias[e].to(x.dtype))
 
-    sums = torch.zeros_like(tokens, dtype=torch.float32)
-    for expert in ids[(ids >= 0) & (ids < down.shape[0])].unique().tolist():
+def _run(
+    out: Tensor, x: Tensor, ids: Tensor, weights: Tensor, gate_up: Projection, down: Projection,
+    activation: Activation, first_expert: int,
+) -> None:  # fmt: skip
+    rows = min(ids.numel(), MOST_CHOICES // 2)  # No pass has fewer.
+    on_kernels = x.is_cuda and gate_up.has_kernel(x.dtype, rows) and down.has_kernel(x.dtype, rows)
+    if rows:
+        run = run_kernels if on_kernels else _run_plainly
+        run(out, x, ids, weights, gate_up, down, activation, first_expert)
+
+
+def _run_plainly(
+    out: Tensor, x: Tensor, ids: Tensor, weights: Tensor, gate_up: Projection, down: Projection,
+    activation: Activation, first_expert: int,
+) -> None:  # fmt: skip
+    """The reference for the kernels. On a GPU, `linear` warns that it is slow."""
+
+    def project(rows: Tensor, projection: Projection, expert: int) -> Tensor:
+        bias = None if projection.bias is None else projection.bias[expert].to(x.dtype)
+        return linear(rows, projection.weight.expert(expert), bias)
+
+    ids = ids - first_expert
+    sums = torch.zeros_like(x, dtype=torch.float32)
+    for expert in ids[(ids >= 0) & (ids < down.description.shape[0])].unique().tolist():
         token, slot = torch.where(ids == expert)
-        inner = activation.apply(project(tokens[token], gate_up, gate_up_bias, expert).float())
-        outputs = project(inner.to(x.dtype), down, down_bias, expert)
-        sums.index_add_(0, token, outputs * factors[token, slot, None])
-    return sums.to(x.dtype).view(x.shape)
+        inner = activation.apply(project(x[token], gate_up, expert).float())
+        outputs = project(inner.to(x.dtype), down, expert).float()
+        sums.index_add_(0, token, outputs * weights[token, slot, None])
+    out.copy_(sums)
+
+
+@custom_op("expert_layer", mutates=("out",))
+def _traced(
+    out: Tensor, x: Tensor, ids: Tensor, weights: Tensor, stored: list[Tensor | None], words: str,
+    sizes: list[int], alpha: float, limit: float, up_offset: float,
+) -> None:  # fmt: skip
+    experts, hidden, inner, *limits, first_expert = sizes
+    shapes = (experts, 2 * inner, hidden), (experts, hidden, inner)
+    fields: list[Any] = words.split()
+    tensors: list[Any] = stored
+
+    def projection(i: int) -> Projection:
+        format, layout, tokens, policy = fields[4 * i : 4 * i + 4]
+        above = None if limits[i] < 0 else limits[i]
+        description = Description(
+            format=format, layout=layout, shape=shapes[i], tokens=tokens, quantize_tokens=policy,
+            quantizes_above=above,
+        )  # fmt: skip
+        return Projection(description, *tensors[4 * i : 4 * i + 4])
+
+    activation = Activation(alpha, limit, up_offset)
+    _run(out, x, ids, weights, projection(0), projection(1), activation, first_expert)

@@ -1,13 +1,15 @@
 """The expert layer as a module."""
 
 import dataclasses
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from flashinfer_gemm.moe.activation import SILU, Activation
 from flashinfer_gemm.moe.checks import check_experts
-from flashinfer_gemm.moe.functional import expert_layer
+from flashinfer_gemm.moe.functional import apply_experts
+from flashinfer_gemm.moe.projection import Projection
 from flashinfer_gemm.nn import QuantizedLinear, QuantizedWeight
 
 
@@ -15,6 +17,11 @@ class Projections(QuantizedLinear):
     """Holds, moves, saves and loads one linear layer for each expert."""
 
     weight_dimensions = ("E", "N", "K")
+
+    def projection(self) -> Projection:
+        held: dict[str, Any] = self._buffers
+        tensors = held["values"], held["block_scales"], held["scale"]
+        return Projection(self.description, *tensors, self.bias)
 
 
 def _in_halves(rows: Tensor) -> Tensor:
@@ -64,17 +71,9 @@ class QuantizedExperts(torch.nn.Module):
         self.first_expert = first_expert
 
     def forward(self, x: Tensor, topk_ids: Tensor, topk_weights: Tensor) -> Tensor:
-        gate_up, down = self.gate_up_proj, self.down_proj
-        return expert_layer(
-            x,
-            topk_ids,
-            topk_weights,
-            gate_up.weight,
-            down.weight,
-            gate_up_bias=gate_up.bias,
-            down_bias=down.bias,
-            activation=self.activation,
-            first_expert=self.first_expert,
+        gate_up, down = self.gate_up_proj.projection(), self.down_proj.projection()
+        return apply_experts(
+            x, topk_ids, topk_weights, gate_up, down, self.activation, self.first_expert
         )
 
     def extra_repr(self) -> str:

@@ -32,6 +32,27 @@ Case random_case(int groups) {
   return c;
 }
 
+// Returns how often each row meets each tile of weights.
+std::vector<int> visits_of_even_schedule(const Case& c) {
+  const EvenSchedule schedule(c.m, c.n, c.groups(), c.tile_m, c.tile_n);
+  const uint32_t count = schedule.count(c.offsets.data()), across = schedule.across();
+  EXPECT(count <= GroupSchedule::blocks_for(c.m, c.n, c.groups(), c.tile_m, c.tile_n));
+  std::vector<int> visits(c.m * across);
+  for (uint32_t number = 0; number < count; ++number) {
+    // The kernel's tickets rely on every one of these tiles existing.
+    const GroupTile tile = schedule.tile(c.offsets.data(), number);
+    EXPECT(tile.exists() && tile.rows <= c.tile_m && 0 <= tile.n && tile.n < c.n);
+    EXPECT(0 <= tile.group && tile.group < c.groups() && 0 <= tile.row &&
+           tile.row + tile.rows <= c.m);
+    EXPECT(c.offsets[tile.group] <= tile.row && tile.row + tile.rows <= c.offsets[tile.group + 1]);
+    for (int row = tile.row; row < tile.row + tile.rows; ++row)
+      ++visits[row * across + tile.n / c.tile_n];
+  }
+  if (std::is_sorted(c.offsets.begin(), c.offsets.end()))
+    EXPECT(!schedule.tile(c.offsets.data(), count).exists());
+  return visits;
+}
+
 void expect_each_tile_once(const Case& c) {
   const int across = ceil_div(c.n, c.tile_n);
   std::vector<int> visits(c.m * across);
@@ -48,8 +69,12 @@ void expect_each_tile_once(const Case& c) {
     }
   }
   for (int i = 0; i < c.m * across; ++i) {
-    EXPECT(visits[i] == (i / across >= c.offsets.front() && i / across < c.offsets.back()));
+    const int row = i / across;
+    EXPECT(visits[i] == (row >= c.offsets.front() && row < c.offsets.back()));
+    const int group = group_of_row(c.offsets.data(), c.groups(), row);
+    EXPECT(!visits[i] || (c.offsets[group] <= row && row < c.offsets[group + 1]));
   }
+  EXPECT(visits_of_even_schedule(c) == visits);
 }
 
 void expect_within_operands(const Case& c) {
@@ -74,8 +99,15 @@ void test_random_groups() {
         c.offsets[between(0, groups)] = bad[between(0, 4)];
       }
       expect_within_operands(c);
+      visits_of_even_schedule(c);
     }
   }
+}
+
+void test_even_strips() {
+  const int32_t offsets[] = {0, 260};
+  const EvenSchedule schedule(260, 256, 1, 160, 256);
+  EXPECT(schedule.tile(offsets, 0).rows == 144 && schedule.tile(offsets, 1).rows == 116);
 }
 
 // One row more than whole strips, in every group, fills the grid.
@@ -94,4 +126,5 @@ void test_fullest_grid() {
 int main() {
   flashinfer::gemm::test_random_groups();
   flashinfer::gemm::test_fullest_grid();
+  flashinfer::gemm::test_even_strips();
 }

@@ -32,11 +32,15 @@ TAILS_TACTIC, TAILS_SHAPE = "hopper_128x192", (131, 72, 4096)
     ],
 )
 def test_clean(tool, variants):
+    expect_clean(tool, "tests.gpu.test_gemm_sanitizers", *variants.split())
+
+
+def expect_clean(tool, *program):
     sanitizer = shutil.which("compute-sanitizer")
     if not sanitizer:
         pytest.skip("needs compute-sanitizer on PATH")
     command = [sanitizer, f"--tool={tool}", "--error-exitcode=1", "--kernel-name=kns=flashinfer"]
-    command += [sys.executable, "-m", "tests.gpu.test_gemm_sanitizers", *variants.split()]
+    command += [sys.executable, "-m", *program]
     # Within one of PyTorch's pooled blocks, an overrun would go unseen.
     environment = child_environment() | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     result = subprocess.run(

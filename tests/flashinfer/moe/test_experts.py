@@ -36,6 +36,15 @@ def test_a_state_dict_fills_another_layer():
     assert torch.equal(other.to(torch.bfloat16)(*call), layer(*call))
 
 
+def test_the_module_and_the_function_compile_whole():
+    layer = make_layer("mxfp4", "fp8_token", 4, 64, 32, biases=torch.bfloat16, activation=GPT_OSS)
+    weights = layer.gate_up_proj.weight, layer.down_proj.weight
+    for run in (layer, lambda *call: expert_layer(*call, *weights)):
+        compiled = torch.compile(run, fullgraph=True, dynamic=True, backend="aot_eager")
+        call = make_call(5, 2, 4, 64, torch.bfloat16)
+        assert torch.equal(compiled(*call), run(*call))
+
+
 def test_leading_dimensions_and_no_tokens():
     layer = make_layer("fp8", "16bit", 3, 32, 16)
     call = make_call(6, 2, 3, 32, torch.float16)

@@ -1,0 +1,34 @@
+// A thread's own asynchronous copies to shared memory, for what TMA cannot reach.
+#pragma once
+
+#include <cstdint>
+
+#include "csrc/gemm/hopper/ptx.cuh"
+
+namespace flashinfer::gemm::hopper::grouped {
+
+// Brings 16 bytes, or zeros if they do not exist.
+__device__ __forceinline__ void copy_16(uint32_t to, const void* from, bool exists = true) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "r"(exists ? 16 : 0));
+}
+
+__device__ __forceinline__ void copy_float(uint32_t to, const float* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from));
+}
+
+// Arrives once all of this thread's earlier copies are done.
+__device__ __forceinline__ void arrive_after_copies(Barrier barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier.address)
+               : "memory");
+}
+
+__device__ __forceinline__ void wait_for_copies() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+__device__ __forceinline__ uint32_t shared_address(const void* pointer) {
+  return __cvta_generic_to_shared(pointer);
+}
+
+}  // namespace flashinfer::gemm::hopper::grouped

@@ -1,0 +1,125 @@
+// The two sizes of the grouped kernel's block, and what its shared memory holds.
+#pragma once
+
+#include "csrc/gemm/group_schedule.h"
+#include "csrc/gemm/hopper/stage.h"
+
+namespace flashinfer::gemm::hopper::grouped {
+
+// A tile's weights are two halves, and each consumer warp multiplies 16 from either half.
+enum class Block {
+  // One warpgroup of consumers, and a warp that loads. Four such blocks fit on an SM.
+  kSmall,
+  // Two warpgroups of consumers, two warps that load and two that store.
+  kLarge,
+};
+
+FLASHINFER_HOST_DEVICE constexpr int consumer_warps(Block block) {
+  return block == Block::kLarge ? 8 : 4;
+}
+FLASHINFER_HOST_DEVICE constexpr int loader_warps(Block block) {
+  return block == Block::kLarge ? 2 : 1;
+}
+FLASHINFER_HOST_DEVICE constexpr int storer_warps(Block block) {
+  return block == Block::kLarge ? 2 : 0;
+}
+FLASHINFER_HOST_DEVICE constexpr int half_weights(Block block) {
+  return 16 * consumer_warps(block);
+}
+
+FLASHINFER_HOST_DEVICE constexpr int threads_of(Block block) {
+  return 32 * (consumer_warps(block) + loader_warps(block) + storer_warps(block));
+}
+
+// Each tile is multiplied at the least width that holds its rows. A width takes about half a second
+// to compile, so the formats that expert layers seldom have get few.
+FLASHINFER_HOST_DEVICE constexpr bool is_width(Format format, Block block, int tokens) {
+  const bool common =
+      mma_of(format) == MmaType::kFp8 || weights_of(format).packing == Packing::kTiles;
+  if (block == Block::kSmall) return is_one_of(tokens, 8, 16, 32);
+  if (scales_widened_sums(format)) return is_one_of(tokens, 32, 64, 96);
+  if (!common) return is_one_of(tokens, 32, 64, 128, 160);
+  if (mma_of(format) == MmaType::kFp16) return is_one_of(tokens, 32, 64, 96, 128, 144, 160);
+  return is_one_of(tokens, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160);
+}
+
+FLASHINFER_HOST_DEVICE constexpr int widest(Format format, Block block) {
+  int tokens = kMaxTokens;
+  while (!is_width(format, block, tokens)) tokens -= 8;
+  return tokens;
+}
+
+// A stage holds both halves' weights, then their byte scales, then any float scales, and then the
+// tokens' chunks.
+struct Stage {
+  int k;
+  int chunks;
+  int half_value_bytes;
+  int half_scale_bytes;
+  int scales_offset;
+  int weight_floats_offset;  // one for each 16 weights
+  int token_floats_offset;
+  int tokens_offset;
+};
+
+FLASHINFER_HOST_DEVICE constexpr Stage stage_of(Format format, Block block) {
+  const OperandTraits weights = weights_of(format);
+  const bool fp8 = mma_of(format) == MmaType::kFp8, floats = weights.scale == ScaleType::kFloat;
+  Stage s{};
+  s.k = block == Block::kSmall || fp8 || floats ? 128 : 64;
+  s.chunks = fp8 ? 1 : s.k / 64;
+  s.half_value_bytes = half_weights(block) * weights.bytes(s.k);
+  if (weights.packing == Packing::kTiles)
+    s.half_scale_bytes = half_weights(block) * s.k / weights.block;
+  if (weights.has_swizzled_scales())
+    s.half_scale_bytes = ceil_div(s.k, 4 * weights.block) * kScaleTileBytes;
+  s.scales_offset = 2 * s.half_value_bytes;
+  s.weight_floats_offset = s.scales_offset + 2 * s.half_scale_bytes;
+  s.token_floats_offset = s.weight_floats_offset + (floats ? 4 * 2 * consumer_warps(block) : 0);
+  s.tokens_offset = round_up(
+      s.token_floats_offset + (is_groupwise(format) ? 4 * widest(format, block) : 0), 1024);
+  return s;
+}
+
+// What a block's warps need to know of a tile. The first loader warp passes these round a ring.
+template <Block kBlock>
+struct Order {
+  static constexpr int kWeights = 2 * half_weights(kBlock), kTokens = widest(Format::kFp8, kBlock);
+
+  GroupTile tile;
+  int32_t tokens[kTokens];  // the row of A for each of the tile's
+  // These have arrived once the tile's first stage has, if the problem has them.
+  float column_scales[kWeights];
+  uint16_t bias[kWeights];
+  float row_scales[kTokens];
+  float tensor_scales[2];
+};
+
+FLASHINFER_HOST_DEVICE constexpr int orders_of(Block block) {
+  return block == Block::kLarge ? 3 : 4;
+}
+
+FLASHINFER_HOST_DEVICE constexpr int order_bytes(Block block) {
+  return block == Block::kLarge ? sizeof(Order<Block::kLarge>) : sizeof(Order<Block::kSmall>);
+}
+
+// A large block's results go to its storers round a ring of parcels, each of 16 tokens.
+constexpr int kParcelRowBytes = 2 * 2 * half_weights(Block::kLarge);
+constexpr int kParcelBytes = 16 * kParcelRowBytes;
+
+// One warp's sums for a width of 8, on their way to another block.
+constexpr int kPartialBytes = 32 * 2 * 16;
+
+// Where each part starts. Entries of the three rings have two barriers each.
+struct SharedLayout {
+  int chunk_bytes;
+  int stage_bytes;  // the stages come first
+  int results;      // parcels, or partial sums
+  int orders;
+  int guess;    // a GroupTile
+  int offsets;  // a copy of the groups'
+  int stage_barriers, parcel_barriers, order_barriers, partial_barriers;
+  int bytes;
+};
+
+}  // namespace flashinfer::gemm::hopper::grouped

@@ -1,0 +1,84 @@
+// How the grouped kernel runs a problem.
+#pragma once
+
+#include <optional>
+
+#include "csrc/gemm/hopper/grouped/layout.h"
+#include "csrc/gemm/hopper/plan.h"
+#include "csrc/moe/layer.h"
+
+namespace flashinfer::gemm::hopper::grouped {
+
+// What the expert layer has a GEMM do besides.
+struct Fusion {
+  // If there are ids, row m of the product is choice m, and the offsets are not read.
+  moe::Choices choices;
+  // With ids, whether A has a row for each token, and not for each choice.
+  bool gathers = false;
+  // Row scales by the rows of A, in place of the epilogue's.
+  const float* token_scales = nullptr;
+  // Whether the first N / 2 columns of the output get the activation of both halves of the product.
+  // The other columns are then not written.
+  bool gated = false;
+  moe::Activation activation = {};
+  // Whether the previous kernel is known to be finding the groups, so that a guess would be wrong.
+  bool groups_are_new = false;
+};
+
+struct Plan {
+  Block block;
+  int tokens;        // the most that a tile has
+  int split = 1;     // small blocks of a cluster that share out K, for one tile of up to 8 tokens
+  int clusters = 0;  // in the grid
+  int stages = 0;
+  int parcels = 0;
+  int prefetch = 0;          // steps of the first tile asked of L2 while the previous kernel runs
+  int pace = 0;              // cycles from one of those to the next
+  bool starts_next = false;  // whether the next kernel may start at once, or after the last load
+  bool read_once = false;    // the weights' lines are to leave L2 first
+  bool tokens_by_tma = false;
+};
+
+inline SharedLayout shared_layout(const Problem& p, const Plan& plan) {
+  const Stage stage = stage_of(p.format, plan.block);
+  SharedLayout s{};
+  s.chunk_bytes = 128 * plan.tokens;
+  s.stage_bytes = stage.tokens_offset + stage.chunks * s.chunk_bytes;
+  const auto take = [&](int bytes) { return (s.bytes += bytes) - bytes; };
+  take(plan.stages * s.stage_bytes);
+  const int partials = ceil_div(consumer_warps(plan.block), plan.split) * (plan.split - 1);
+  s.results = take(plan.parcels * kParcelBytes + partials * kPartialBytes);
+  s.orders = take(orders_of(plan.block) * order_bytes(plan.block));
+  s.guess = take(sizeof(GroupTile));
+  s.offsets = take(round_up(4 * (p.batch + 1), 16));
+  s.stage_barriers = take(16 * plan.stages);
+  s.parcel_barriers = take(16 * plan.parcels);
+  s.order_barriers = take(16 * orders_of(plan.block));
+  s.partial_barriers = take(8 * consumer_warps(Block::kSmall));
+  return s;
+}
+
+// The workspace holds a counter that deals out a large block's tiles, and then any widened tokens.
+constexpr size_t kCounterBytes = 256;
+
+inline size_t workspace_bytes(const Problem& p, const Plan& plan) {
+  if (!tokens_of(p.format).has_swizzled_scales())
+    return plan.block == Block::kLarge ? kCounterBytes : 0;
+  return kCounterBytes + 2 * widened_row_length(p.k) * p.m;
+}
+
+// Why the kernel cannot run a problem, or null.
+const char* why_not(const Problem&, const Fusion&);
+
+// Gives no plan if there is such a reason, or if the blocks would not fit.
+std::optional<Plan> plan_for(const Problem&, const Fusion&, const Device&, Block);
+
+// The size of block that is faster.
+Block block_for(const Problem&);
+
+// The schedule's tiles are half as wide as the block's if they are gated.
+EvenSchedule schedule_of(const Problem&, const Fusion&, const Plan&);
+
+cudaError_t run(const Problem&, const Fusion&, const Device&, const Plan&, const LaunchContext&);
+
+}  // namespace flashinfer::gemm::hopper::grouped

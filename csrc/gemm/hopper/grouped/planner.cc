@@ -1,0 +1,140 @@
+// Chooses a plan from the sizes alone, since only the GPU knows the groups' rows.
+#include <algorithm>
+
+#include "csrc/gemm/hopper/grouped/plan.h"
+
+namespace flashinfer::gemm::hopper::grouped {
+namespace {
+
+constexpr int kMostGroups = 4096;
+// The driver keeps this much of an SM's shared memory for each block.
+constexpr int kReservedBytes = 1024;
+// All blocks together ask no more than this of L2 ahead of time.
+constexpr int64_t kMostPrefetchBytes = 16 << 20;
+
+bool is_aligned(const void* data, int64_t stride_bytes) {
+  return (reinterpret_cast<uintptr_t>(data) | stride_bytes) % 16 == 0;
+}
+
+// A warp's 16 weights share a float scale, and all indices of those fit in 32 bits.
+bool has_supported_scales(const Problem& p) {
+  const auto is_compact = [&](const Operand& operand, int rows) {
+    return p.batch * (operand.scale_batch_stride / 4) +
+               (rows >> operand.scale_rows_log2) * operand.scale_row_stride +
+               ceil_div(p.k, 128) * operand.scale_k_stride <=
+           UINT32_MAX;
+  };
+  return weights_of(p.format).scale != ScaleType::kFloat ||
+         (p.b.scale_rows_log2 >= 4 && is_compact(p.b, p.n) &&
+          is_compact(p.a, std::max(p.m, p.groups.a_row_count)));
+}
+
+// The rows of a group that has any, if they were spread evenly.
+int typical_rows(const Problem& p) { return ceil_div(p.m, std::min(p.m, p.batch)); }
+
+int stored_columns(const Problem& p, const Fusion& fusion) { return fusion.gated ? p.n / 2 : p.n; }
+
+int tile_columns(const Fusion& fusion, Block block) {
+  return (fusion.gated ? 1 : 2) * half_weights(block);
+}
+
+int64_t most_tiles(const Problem& p, const Fusion& fusion, const Plan& plan) {
+  return GroupSchedule::blocks_for(p.m, stored_columns(p, fusion),
+                                   fusion.choices.ids ? p.m : p.batch, plan.tokens,
+                                   tile_columns(fusion, plan.block));
+}
+
+// Gives the plan as many stages as fit.
+void fill_shared_memory(const Problem& p, int bytes, Plan& plan) {
+  plan.stages = kMaxStages;
+  while (plan.stages > 2 && shared_layout(p, plan).bytes > bytes) --plan.stages;
+}
+
+Plan plan_small(const Problem& p, const Fusion& fusion, const Device& device) {
+  const int rows = fusion.choices.ids ? 1 : typical_rows(p), sms = device.sm_count;
+  const Stage stage = stage_of(p.format, Block::kSmall);
+  const int steps = ceil_div(p.k, stage.k);
+  Plan plan = {Block::kSmall, rows > 6 ? 32 : rows > 2 || p.batch_invariant ? 16 : 8};
+  const int64_t tiles = most_tiles(p, fusion, plan);
+  if (plan.tokens == 8) {
+    plan.split = std::max<int>(std::min<int64_t>({2 * sms / tiles, steps / 2, kMaxCluster}), 1);
+  }
+  // One round of blocks leaves half of each SM to the next kernel's.
+  plan.starts_next = tiles * plan.split <= 2 * sms;
+  int blocks_per_sm = 4, shares = 4, pace = 100;
+  plan.read_once = rows <= 4;
+  const bool covers_all = plan.split > 1 || fusion.choices.ids;
+  plan.clusters = covers_all ? tiles : std::min<int64_t>(tiles, blocks_per_sm * sms);
+  fill_shared_memory(p, (device.shared_bytes_per_block + kReservedBytes) / shares - kReservedBytes,
+                     plan);
+
+  const int64_t blocks = std::min(int64_t{plan.clusters} * plan.split, int64_t{shares} * sms);
+  const int64_t step_bytes = blocks * stage.weight_floats_offset;
+  const double bytes_per_cycle =
+      device.memory_bus_bits / 4.0 * device.memory_kilohertz / device.sm_kilohertz;
+  plan.prefetch =
+      fusion.groups_are_new || pace < 0 ? 0 : std::max<int>(kMostPrefetchBytes / step_bytes, 1);
+  plan.pace = step_bytes / bytes_per_cycle * pace / 100;
+  return plan;
+}
+
+Plan plan_large(const Problem& p, const Fusion& fusion, const Device& device) {
+  const int rows = typical_rows(p);
+  Plan plan = {Block::kLarge,
+               std::min(widest(p.format, Block::kLarge), round_up(2 * rows + 1, 32))};
+  plan.read_once = rows <= plan.tokens;
+  plan.tokens_by_tma = true;
+  plan.parcels = plan.tokens / 16;
+  int least_stages = 3;
+  plan.stages = least_stages;
+  while (plan.parcels > 2 && shared_layout(p, plan).bytes > device.shared_bytes_per_block)
+    --plan.parcels;
+  fill_shared_memory(p, device.shared_bytes_per_block, plan);
+  plan.tokens_by_tma &= !p.groups.a_rows;
+  plan.clusters = std::min<int64_t>(most_tiles(p, fusion, plan), device.sm_count);
+  return plan;
+}
+
+}  // namespace
+
+const char* why_not(const Problem& p, const Fusion& fusion) {
+  const Epilogue& e = p.epilogue;
+  const OperandTraits weights = weights_of(p.format);
+  if (!p.is_grouped()) return "it has no groups";
+  if (p.batch > kMostGroups) return "it has more than 4096 groups";
+  if (p.b_layout != WeightLayout::kRowMajor) return "the weights are shuffled";
+  if (p.a.type != Fp8Type::kE4m3 || p.b.type != Fp8Type::kE4m3) return "an operand is E5M2";
+  if (p.n % 8) return "N is not a multiple of 8";
+  if (p.has_odd_rows()) return "K is not a multiple of 32";
+  if (!is_aligned(p.out, 2 * p.out_row_stride) || !is_aligned(e.bias, 2 * e.bias_stride) ||
+      !is_aligned(e.column_scales, 4 * e.column_scale_stride))
+    return "the output, the bias or the column scales are not aligned to 16 bytes";
+  if (std::max({p.m, p.n, p.k}) >= 1 << 27 || p.a.row_stride >= 1 << 30) return "it is too large";
+  if (p.b.row_stride == 0 && weights.packing == Packing::kRows) return "the weights' rows overlap";
+  if (!has_supported_scales(p))
+    return "each weight has float scales of its own, or there are 2^32 scales";
+  if ((e.row_scales || fusion.token_scales) && !takes_row_scales(p.format))
+    return "it has no code for row scales in this format";
+  const bool is_fused = fusion.gated || fusion.choices.ids || fusion.token_scales;
+  if ((is_fused && weights.has_swizzled_scales()) || (fusion.gated && p.n % 32))
+    return "it cannot take the expert layer's other work";
+  return nullptr;
+}
+
+std::optional<Plan> plan_for(const Problem& p, const Fusion& fusion, const Device& device,
+                             Block block) {
+  if (why_not(p, fusion) || (fusion.choices.ids && block == Block::kLarge)) return std::nullopt;
+  const Plan plan =
+      block == Block::kSmall ? plan_small(p, fusion, device) : plan_large(p, fusion, device);
+  const bool fits = most_tiles(p, fusion, plan) < 1 << 30 &&
+                    shared_layout(p, plan).bytes <= device.shared_bytes_per_block;
+  return fits ? std::optional(plan) : std::nullopt;
+}
+
+Block block_for(const Problem& p) { return typical_rows(p) <= 24 ? Block::kSmall : Block::kLarge; }
+
+EvenSchedule schedule_of(const Problem& p, const Fusion& fusion, const Plan& plan) {
+  return {p.m, stored_columns(p, fusion), p.batch, plan.tokens, tile_columns(fusion, plan.block)};
+}
+
+}  // namespace flashinfer::gemm::hopper::grouped

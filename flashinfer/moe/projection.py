@@ -1,0 +1,81 @@
+"""One of an expert's two linear layers, for all experts at once."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from flashinfer_gemm.gemm.call import Call
+from flashinfer_gemm.nn import QuantizedWeight, products
+from flashinfer_gemm.nn.weight import Description
+
+
+class Projection(NamedTuple):
+    """A weight of ``[E, N, K]`` with its tensors apart from it, as an operator gets them."""
+
+    description: Description
+    values: Tensor
+    block_scales: Tensor | None
+    scale: Tensor | None
+    bias: Tensor | None
+
+    @classmethod
+    def of(cls, weight: QuantizedWeight, bias: Tensor | None) -> "Projection":
+        return cls(weight, weight.values, weight.block_scales, weight.scale, bias)
+
+    @property
+    def weight(self) -> QuantizedWeight:
+        return self.description.with_tensors(self.values, self.block_scales, self.scale, None)
+
+    @property
+    def is_fusable(self) -> bool:
+        """Tells whether Hopper's kernel can take other work into this GEMM."""
+        weight, scales = self.description, self.block_scales
+        if weight.format == "block_fp8" and scales is not None:
+            return scales.shape[-2] < weight.shape[-2]
+        return weight.layout != "swizzled"
+
+    def quantizes(self, rows: int) -> bool:
+        """Tells whether that many rows are quantized, given how many each expert then has."""
+        weight = self.description
+        above = weight.quantizes_above
+        return above is not None and rows > above * weight.shape[0]
+
+    def has_kernel(self, dtype: torch.dtype, rows: int) -> bool:
+        weight = self.description
+        has_wide_tokens = (weight.format, weight.layout, dtype) in products.WEIGHT_ONLY
+        return has_wide_tokens or (weight.layout != "portable" and self.quantizes(rows))
+
+    def call(
+        self, x: Tensor, rows: int, offsets: Tensor, tokens: Tensor | None, flags: str
+    ) -> Call:
+        """Quantizes ``x`` if it is to be, and returns the GEMM with a new result of ``rows`` rows.
+
+        Its row scales are by the rows of ``x``.
+        """
+        weight, bias, scale = self.description, self.bias, self.scale
+        scales: dict[str, Any] = {}
+        out = x.new_empty(rows, weight.shape[1])
+        if self.quantizes(rows):
+            # One scale for all tokens would tie a token's result to the others, and to unused rows.
+            if weight.tokens == "fp8_tensor":
+                weight = dataclasses.replace(weight, tokens="fp8_token")
+            format, x, scales = products.quantize_tokens(x, weight, None, False)
+        else:
+            format = products.WEIGHT_ONLY[weight.format, weight.layout, x.dtype]
+        if scale is not None:
+            scales["alpha" if scale.shape[-1] == 1 else "column_scales"] = aligned(scale)
+        if bias is not None:
+            bias = aligned(bias.to(out.dtype))
+        return Call(
+            f"matmul {format} grouped pooled_workspace{flags}", out, x, self.values,
+            b_scale=self.block_scales, bias=bias, offsets=offsets, a_rows=tokens, **scales,
+        )  # fmt: skip
+
+
+def aligned(tensor: Tensor) -> Tensor:
+    """Returns the tensor, or a copy if kernels could not read it 16 bytes at a time."""
+    if tensor.is_contiguous() and tensor.data_ptr() % 16 == 0:
+        return tensor
+    return tensor.clone(memory_format=torch.contiguous_format)

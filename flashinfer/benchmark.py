@@ -19,7 +19,7 @@ from flashinfer_gemm.version import __version__
 
 # A graph has at least this many launches, or for long ones one for each copy of the weights.
 _LAUNCHES = 24
-_REPLAYS = 5
+_REPLAYS = 15
 
 Launch = Callable[[], object]
 
@@ -27,11 +27,12 @@ Launch = Callable[[], object]
 class Shape(NamedTuple):
     title: str
     weights: tuple[int, ...]
-    tokens: tuple[int, ...] = (1, 16, 256, 4096)
+    tokens: tuple[int, ...] = (1, 16, 128, 1024, 4096)
 
 
 SHAPES = (
     Shape("N = 6144, K = 4096", (6144, 4096)),
+    Shape("N = 14336, K = 4096", (14336, 4096)),
     Shape("N = 4096, K = 14336", (4096, 14336)),
     Shape("32 experts with N = 1536, K = 2048", (32, 1536, 2048), (32, 256, 2048, 16384)),
 )
@@ -78,7 +79,7 @@ def _pytorch(encoding: str, shape: Shape, source: Source) -> Iterator[Sequence[L
 
 def _gemm_table(shape: Shape, formats: Sequence[str], source: Source) -> None:
     def times(cells: Iterator[Sequence[Launch]]) -> list[float]:
-        return [_microseconds(each, m > 1024) for m, each in zip(shape.tokens, cells, strict=True)]
+        return [_microseconds(each, m >= 1024) for m, each in zip(shape.tokens, cells, strict=True)]
 
     def row(name: str, own: Sequence[float], kernels: str) -> None:
         _row(name, *map(_cell, own, bf16), kernels)

@@ -31,13 +31,14 @@ OURS = """
 from flashinfer.jit import MissingJITCacheError
 import flashinfer.autotuner, flashinfer.fp4_quantization, flashinfer.quantization.fp8_quantization
 import flashinfer.gemm, flashinfer.tllm_enums, flashinfer.trtllm_low_latency_gemm, flashinfer.utils
-import flashinfer.runtime.custom_op, flashinfer_gemm, sys
+import flashinfer.grouped_mm, flashinfer.runtime.custom_op, flashinfer_gemm, sys
 names = [name for name in sys.modules if name.partition(".")[0] == "flashinfer"]
 ours = [sys.modules[name] for name in names if name != "flashinfer.alias"]
 assert all(sys.modules[each.__name__] is each for each in ours)
 assert all(each.__name__.partition(".")[0] == "flashinfer_gemm" for each in ours)
 assert MissingJITCacheError is flashinfer_gemm.jit.MissingJITCacheError
 assert callable(flashinfer.runtime.custom_op)
+assert not any("integrations" in name for name in sys.modules)
 print(flashinfer is flashinfer_gemm)
 """
 

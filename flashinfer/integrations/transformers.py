@@ -7,14 +7,13 @@ from typing import Any
 
 import torch
 from transformers import PreTrainedConfig, PreTrainedModel
-from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
 from transformers.quantizers import HfQuantizer, auto
 from transformers.utils import cached_file
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from flashinfer_gemm.checkpoints import CheckpointError, files, layers, replacing
-from flashinfer_gemm.checkpoints.scheme import METHODS, read_scheme
+from flashinfer_gemm.checkpoints.scheme import METHODS, Scheme, read_scheme
 from flashinfer_gemm.nn import fuse
 
 __all__ = ["disable", "enable"]
@@ -42,10 +41,49 @@ class _ToHolders(WeightRenaming):
         return self.slots.get(source_key, source_key), None
 
 
-def _path_in(modules: dict[str, torch.nn.Module], name: str, prefix: str) -> str | None:
-    """Finds a layer, whether or not the model and the checkpoint have a head around their base."""
-    paths = name, name.removeprefix(f"{prefix}."), f"{prefix}.{name}"
-    return next((path for path in paths if path in modules), None)
+def _hold_layers(
+    model: PreTrainedModel, stored: layers.Tensors, conversions: list[Any], scheme: Scheme
+) -> dict[str, str]:
+    """Makes room in the model for the stored tensors, and returns the keys that holders take."""
+    renamings = [each for each in conversions if isinstance(each, WeightRenaming)]
+    converters = [each for each in conversions if isinstance(each, WeightConverter)]
+    stored_keys = {rename_source_key(key, renamings, [])[0]: key for key in stored}
+    outlines = {renamed: stored[key] for renamed, key in stored_keys.items()}
+    modules, base = dict(model.named_modules()), model.base_model_prefix
+
+    def find(name: str) -> str | None:
+        """Either the model or the checkpoint may lack the head around their base."""
+        paths = name, name.removeprefix(f"{base}."), f"{base}.{name}"
+        return next((path for path in paths if path and path in modules), None)
+
+    slots: dict[str, str] = {}
+    for name, members in layers.find_layers(outlines).items():
+        if path := find(name):
+            tokens = scheme.tokens(stored_keys[f"{name}.{min(members)}"])
+            slots |= replacing.hold(model, path, name, members, tokens)
+            if model.all_tied_weights_keys.pop(f"{path}.weight", None):
+                model.config.tie_word_embeddings = False
+        # Only a whole part may go unused, such as a layer that predicts further tokens.
+        elif find(name.rpartition(".")[0]):
+            raise CheckpointError(f"{name} is quantized, but the model has no such layer")
+    for key in filter(layers.CACHE_SCALE.search, outlines.keys() - slots.keys()):
+        owner, _, member = key.rpartition(".")
+        if (path := find(owner)) and not hasattr(modules[path], member):
+            modules[path].register_buffer(member, outlines[key])  # Unused, but saved with the rest.
+    # transformers leaves this check to the quantizer.
+    plain = {key: t for key, t in outlines.items() if not rename_source_key(key, [], converters)[1]}
+    replacing.check_shapes(plain, model.state_dict())
+    return slots
+
+
+def _dtypes_of(model: PreTrainedModel) -> dict[str, torch.dtype]:
+    """Returns the dtypes that transformers would give parameters, but not if it renames them."""
+    in_float32 = [glob.replace("*", ".*") for glob in model._get_dtype_plan(model.config.dtype)]
+    return {
+        key: parameter.dtype
+        for key, parameter in model.named_parameters()
+        if not any(re.search(pattern, key) for pattern in in_float32)
+    }
 
 
 class CheckpointQuantizer(HfQuantizer):
@@ -68,7 +106,7 @@ class CheckpointQuantizer(HfQuantizer):
             raise CheckpointError(
                 f"{error}. {__name__}.disable() leaves checkpoints to transformers again."
             ) from None
-        self.slots: dict[str, str] = {}
+        self.pending: tuple[PreTrainedModel, layers.Tensors] | None = None
         self.dtypes: dict[str, torch.dtype] = {}
 
     def validate_environment(self, *_: Any, device_map: Any = None, **__: Any) -> None:
@@ -89,46 +127,16 @@ class CheckpointQuantizer(HfQuantizer):
     ) -> None:
         if not checkpoint_files:
             raise CheckpointError("a quantized model must be loaded from files, not a state_dict")
-        transforms = get_model_conversion_mapping(model)
-        renamings = [each for each in transforms if isinstance(each, WeightRenaming)]
-        converters = [each for each in transforms if isinstance(each, WeightConverter)]
-        stored = files.read_outlines(map(Path, checkpoint_files))
-        names = {rename_source_key(key, renamings, [])[0]: key for key in stored}
-        outlines = {renamed: stored[key] for renamed, key in names.items()}
-
-        modules = dict(model.named_modules())
-        for name, members in layers.find_layers(outlines).items():
-            if path := _path_in(modules, name, model.base_model_prefix):
-                tokens = self.scheme.tokens(names[f"{name}.{min(members)}"])
-                self.slots |= replacing.hold(model, path, name, members, tokens)
-                if model.all_tied_weights_keys.pop(f"{path}.weight", None):
-                    model.config.tie_word_embeddings = False
-            elif "." in name and _path_in(
-                modules, name.rpartition(".")[0], model.base_model_prefix
-            ):
-                # A whole part may go unused, such as a layer that predicts further tokens.
-                raise CheckpointError(f"{name} is quantized, but the model has no such layer")
-        # transformers leaves this check to the quantizer.
-        plain = {k: t for k, t in outlines.items() if not rename_source_key(k, [], converters)[1]}
-        replacing.check_shapes(plain, model.state_dict())
-        for key in filter(layers.CACHE_SCALE.search, outlines.keys() - self.slots.keys()):
-            owner, _, member = key.rpartition(".")
-            path = _path_in(modules, owner, model.base_model_prefix)
-            if path and not hasattr(modules[path], member):  # Unused, but saved with the rest.
-                modules[path].register_buffer(member, outlines[key])
-        # Nor does it cast the tensors that it has renamed, or else they might be quantized ones.
-        in_float32 = model._get_dtype_plan(model.config.dtype)
-        self.dtypes = {
-            key: parameter.dtype
-            for key, parameter in model.named_parameters()
-            if not any(re.search(glob.replace("*", ".*"), key) for glob in in_float32)
-        }
+        self.pending = model, files.read_outlines(map(Path, checkpoint_files))
+        self.dtypes = _dtypes_of(model)
 
     def update_weight_conversions(self, weight_conversions: list[Any], *_: Any) -> list[Any]:
-        return [*weight_conversions, _ToHolders(self.slots)]
+        """Only now is it known how transformers and its caller rename the stored tensors."""
+        pending, self.pending = self.pending, None
+        slots = _hold_layers(*pending, weight_conversions, self.scheme) if pending else {}
+        return [*weight_conversions, _ToHolders(slots)]
 
     def _process_model_after_weight_loading(self, model: PreTrainedModel, **_: Any) -> None:
-        self.slots = {}
         for key, parameter in model.named_parameters():
             parameter.data = parameter.data.to(self.dtypes.get(key, parameter.dtype))
         for path in replacing.holders(model):
@@ -169,9 +177,8 @@ def _get_config_dict(cls: type, /, pretrained_model_name_or_path: Any, **options
             **{key: options[key] for key in wanted if key in options},
         )
         if file is not None:
-            config["quantization_config"] = files.read_json(Path(file)) | {
-                "quant_method": "modelopt"
-            }
+            settings = files.read_json(Path(file))
+            config["quantization_config"] = settings | {"quant_method": "modelopt"}
     return config, rest
 
 

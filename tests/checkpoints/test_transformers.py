@@ -248,6 +248,15 @@ def rename(old, new):
     return edit
 
 
+def test_the_callers_own_renaming(tmp_path):
+    altered("modelopt_fp8", tmp_path, rename("model.layers", "blocks"))
+    model, wanted = (
+        load(tmp_path, key_mapping={"^blocks": "model.layers"}),
+        expected("modelopt_fp8"),
+    )
+    assert error(model(wanted["tokens"]).logits, wanted["logits"]) < 0.03
+
+
 def drop_expert(tensors):
     for key in [key for key in tensors if ".experts.3." in key]:
         del tensors[key]

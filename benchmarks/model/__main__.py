@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import torch
 
 from benchmarks import tables
-from benchmarks.model import llama, measuring
+from benchmarks.model import attention, llama, measuring
 from benchmarks.model.contenders import CONTENDERS
 
 
@@ -43,7 +43,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--together", type=int, default=1, help="layers in one compiled graph")
     parser.add_argument("--cache", type=int, default=256, help="slots, half of them full at first")
     parser.add_argument("--steps", type=int, default=16, help="decoding steps in a timed round")
-    parser.add_argument("--attention", default="folded", choices=["sdpa", "folded", "summed"])
+    parser.add_argument("--attention", default=attention.NAME, choices=[attention.NAME, "sdpa"])
     parser.add_argument("--inductor", nargs="*", default=[], help="options to turn on")
     parser.add_argument("--profile", action="store_true", help="also list each step's kernels")
     parser.add_argument("--lock", type=Path, help="a file by which processes take turns to time")
@@ -88,6 +88,7 @@ def _measure(model: Any, case: Case, arguments: argparse.Namespace) -> tuple[flo
 @torch.no_grad()
 def main() -> None:
     arguments = _arguments()
+    attention.check()
     sizes = llama.LLAMA_3_8B | {"num_hidden_layers": arguments.layers}
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
     print(tables.heading("Weights", "Case", "ms a step", "Tokens a second", "Over bf16"))

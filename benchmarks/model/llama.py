@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AttentionInterface, LlamaConfig, LlamaForCausalLM, StaticCache
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers import LlamaConfig, LlamaForCausalLM, StaticCache
 
 from benchmarks.model.contenders import Contender
 
@@ -19,37 +18,7 @@ LLAMA_3_8B: dict[str, Any] = {
     "vocab_size": 128256,
     "max_position_embeddings": 8192,
 }
-
-
-def _folded_attention(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **more: Any
-) -> Any:
-    """Decodes the heads that share their keys as rows of one query, so the cache is not copied."""
-    batch, heads, length, size = query.shape
-    if length > 1:
-        return sdpa_attention_forward(module, query, key, value, mask, **more)
-    rows = query.reshape(batch, key.shape[1], -1, size)
-    mixed = nn.functional.scaled_dot_product_attention(
-        rows, key, value, mask, scale=more["scaling"]
-    )
-    return mixed.reshape(batch, 1, heads, size), None
-
-
-def _summed_attention(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **more: Any
-) -> Any:
-    """Decodes with products and sums, which the compiler turns into kernels of its own."""
-    batch, heads, length, size = query.shape
-    if length > 1 or mask is None:
-        return sdpa_attention_forward(module, query, key, value, mask, **more)
-    rows = query.reshape(batch, key.shape[1], -1, 1, size).float()
-    scores = (rows * key[:, :, None]).sum(-1) * more["scaling"] + mask
-    mixed = (scores.softmax(-1)[..., None] * value[:, :, None]).sum(-2)
-    return mixed.to(query.dtype).reshape(batch, 1, heads, size), None
-
-
-AttentionInterface.register("folded", _folded_attention)
-AttentionInterface.register("summed", _summed_attention)
+_PIECES = 64  # A divisor of the vocabulary.
 
 
 def _fill(module: nn.Module, device: str) -> None:
@@ -132,12 +101,15 @@ class Step:
         angles = self.model.model.rotary_emb(x, (self.slots[:length] + self.position)[None])
         mask = None  # A prefill from the start is plainly causal.
         if length == 1:
-            mask = torch.where(self.slots <= self.position, 0, -torch.inf).to(x).view(1, 1, 1, -1)
+            mask = (self.slots <= self.position).view(1, 1, 1, -1)
         return x, {"position_embeddings": angles, "attention_mask": mask}
 
     def _leave(self, x: Tensor) -> Tensor:
         logits: Tensor = self.model.lm_head(self.model.model.norm(x[:, -1:]))
-        self.tokens[:, -1:] = logits.argmax(-1)
+        # In two stages, since the compiler gives an argmax a single block.
+        peaks, places = logits.view(len(x), _PIECES, -1).max(-1)
+        piece = peaks.argmax(-1, keepdim=True)
+        self.tokens[:, -1:] = piece * (logits.shape[-1] // _PIECES) + places.gather(-1, piece)
         self.position += x.shape[1]
         return logits
 

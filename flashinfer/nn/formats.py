@@ -124,7 +124,9 @@ def encode(format: str, x: Tensor, maxima: Tensor | None = None) -> tuple[Tensor
     else:
         scales = to_e4m3(maxima / limit)
         factors = scales.float().masked_fill(scales.float() == 0, torch.inf)
-    return convert(x / factors.repeat_interleave(traits.block, -1)[..., : x.shape[-1]]), scales
+    # The kernels multiply by the inverse too, and so round ties the same way.
+    inverses = factors.reciprocal().repeat_interleave(traits.block, -1)
+    return convert(x * inverses[..., : x.shape[-1]]), scales
 
 
 def round_tokens(x: Tensor, tokens: str, static_scale: Tensor | None) -> Tensor:
@@ -139,4 +141,4 @@ def round_tokens(x: Tensor, tokens: str, static_scale: Tensor | None) -> Tensor:
         scale = scale_for(x.abs().amax(-1, keepdim=True), limit)
     else:
         scale = x.new_ones(1)
-    return decode(format, *encode(format, x / scale)) * scale
+    return decode(format, *encode(format, x * scale.reciprocal())) * scale

@@ -54,10 +54,11 @@ def multiply(
 ) -> Tensor:
     """Is `linear` for a weight whose tensors are kept apart from it, as a module's buffers are."""
     n, k = weight.shape
+    width = 2 * k if gated else k
     check_tensor("x", x)
-    if not x.ndim or x.shape[-1] != k << gated or x.dtype not in _DTYPES:
+    if not x.ndim or x.shape[-1] != width or x.dtype not in _DTYPES:
         raise ValueError(
-            f"x must be [..., {k << gated}] of bfloat16, float16 or float32, not "
+            f"x must be [..., {width}] of bfloat16, float16 or float32, not "
             f"{list(x.shape)} of {x.dtype}"
         )
     if x.device != values.device:
@@ -69,7 +70,7 @@ def multiply(
 
     # The operator chooses by the number of tokens when it runs, so a compiler need not know it.
     above = weight.quantizes_above
-    if gated and (above is None or _is_known(x.numel() <= above * 2 * k)):
+    if gated and (above is None or _is_known(x.numel() <= above * width)):
         x, gated = activate(x), False
     out = x.new_empty((*x.shape[:-1], n))
     words = f"{weight.format} {weight.layout} {weight.tokens} {weight.quantize_tokens}"

@@ -109,7 +109,7 @@ def product(
     gemm = WEIGHT_ONLY.get((weight.format, weight.layout, dtype))
     quantizes = (
         above is not None
-        and x.numel() > above * k << gated
+        and x.numel() > above * x.shape[-1]
         and weight.layout != "portable"
         and dtype is not torch.float32
     )

@@ -6,7 +6,7 @@ import io
 import pytest
 import torch
 
-from flashinfer_gemm.nn import QuantizedLinear, quantize
+from flashinfer_gemm.nn import QuantizedLinear, linear, quantize
 
 each_format = pytest.mark.parametrize("format", ["nvfp4", "mxfp4", "mxfp8", "fp8", "block_fp8"])
 
@@ -46,6 +46,15 @@ def test_copies_and_loads_give_the_same_results(format):
     emptied.to_empty(device="cpu").load_state_dict(layer.state_dict())
     for other in copy.deepcopy(layer), torch.load(file, weights_only=False), assigned, emptied:
         assert torch.equal(other(x), layer(x))
+
+
+def test_linear_compiles_with_every_size_dynamic():
+    layer = layer_of("fp8", tokens="fp8_token", quantize_tokens="always")
+    compiled = torch.compile(linear, backend="aot_eager", fullgraph=True, dynamic=True)
+    for shape, gated in ((3, 160), False), ((2, 5, 320), True):
+        arguments = torch.randn(shape), layer.weight, layer.bias
+        expected = linear(*arguments, silu_and_mul=gated)
+        assert torch.equal(compiled(*arguments, silu_and_mul=gated), expected)
 
 
 def test_a_load_that_does_not_fit_changes_nothing():

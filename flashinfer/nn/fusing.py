@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from flashinfer_gemm.nn.functional import linear
+from flashinfer_gemm.nn.memory import copy_to, lies_in
 from flashinfer_gemm.nn.module import Joint, QuantizedLinear
 from flashinfer_gemm.nn.weight import QuantizedWeight, concatenate, overwrite
 
@@ -29,18 +30,19 @@ class _Fused(torch.nn.Module):
     down_proj: QuantizedLinear
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        joint, x = self.joint, args[0] if args else kwargs.get("hidden_states")
+        joint = self.joint
+        # accelerate moves a layer's buffers one by one, and so leaves the joint behind.
+        held = self._modules[self.joint_names[0]]._buffers.get("values")  # type: ignore[union-attr]
         weight = joint.weight if joint.is_current else None
-        if weight is None or not isinstance(x, Tensor) or x.device != weight.values.device:
+        if weight is None or held is None or held.device != weight.values.device:
             return super().forward(*args, **kwargs)
-        results = linear(x, weight, joint.bias)
-        if self.is_silu_mlp and self._is_unobserved():
-            return self.down_proj(results, silu_and_mul=True)
-        joint.ready = x, results.split_with_sizes(joint.sizes, -1)
+        if self.is_silu_mlp and len(args) == 1 and self._is_unobserved():
+            return self.down_proj(linear(args[0], weight, joint.bias), silu_and_mul=True)
+        joint.is_open = True
         try:
             return super().forward(*args, **kwargs)
         finally:
-            joint.ready = None
+            joint.is_open, joint.ready = False, None
 
     def _is_unobserved(self) -> bool:
         """Tells whether no hook or adapter has come to expect the calls that a short cut skips."""
@@ -55,6 +57,10 @@ class _Fused(torch.nn.Module):
         super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         _join(self)
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        _join(self)  # Copies of parameters share no memory.
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return _new_fused, (self.unfused_class,), self.__getstate__()  # type: ignore[no-untyped-call]
@@ -95,6 +101,9 @@ def _join(module: _Fused, incompatible_keys: object = None) -> None:
     """Brings a module's joint up to date with its layers, or empties it if they have no joint."""
     joint, layers = module.joint, _layers(module, module.joint_names)
     old, joint.weight, joint.is_current = joint.weight, None, False
+    # Its memory is used again after a load in place. Otherwise somebody may still be holding it.
+    if old is not None and not all(lies_in(each.weight.values, old.values) for each in layers):
+        old = None
     # Packed weights are tiles of 16 rows, so other layers could not share their memory.
     if any(layer.out_features % 16 for layer in layers[:-1]):
         return
@@ -111,23 +120,16 @@ def _join(module: _Fused, incompatible_keys: object = None) -> None:
 
 
 def _join_biases(joint: Joint, layers: list[QuantizedLinear]) -> None:
-    biases = [layer.bias for layer in layers if layer.bias is not None]
+    given = [layer.bias for layer in layers]
+    biases = [each for each in given if each is not None]
     if not biases:
         joint.bias = None
         return
-    bias = torch.cat(
-        [
-            biases[0].new_zeros(each.out_features) if each.bias is None else each.bias
-            for each in layers
-        ]
-    )
-    old = joint.bias
-    fits = old is not None and (old.shape, old.dtype, old.device) == (
-        bias.shape,
-        bias.dtype,
-        bias.device,
-    )
-    joint.bias = old.copy_(bias) if old is not None and fits else bias
+    parts = [
+        biases[0].new_zeros(n) if b is None else b for n, b in zip(joint.sizes, given, strict=True)
+    ]
+    is_in_place = all(lies_in(each, joint.bias) for each in biases)
+    joint.bias = copy_to(joint.bias if is_in_place else None, torch.cat(parts))
     for layer, view in zip(layers, joint.bias.split_with_sizes(joint.sizes), strict=True):
         if layer.bias is not None:
             layer.bias.data = view

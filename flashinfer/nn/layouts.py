@@ -100,6 +100,11 @@ def portable(weight: "QuantizedWeight") -> "QuantizedWeight":
     values, block_scales, scale = weight.values, weight.block_scales, weight.scale
     if weight.layout in _PACKED_FOR:
         assert block_scales is not None
+        if not values.is_cuda:
+            raise ValueError(
+                "this weight was pickled on a GPU and is in a layout for one; move it back there, "
+                "or save a state dict, which loads anywhere"
+            )
         columns, scale = (scale, None) if weight.format == "mxfp4" else (None, scale)
         gemm = _PACKED_FOR[weight.layout].format(weight.format)
         values, block_scales = packing.unpack(

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from flashinfer_gemm.nn import quantizing, saved
 from flashinfer_gemm.nn.formats import Format, Policy, Tokens
-from flashinfer_gemm.nn.functional import check_bias, multiply
+from flashinfer_gemm.nn.functional import check_bias, linear, multiply
+from flashinfer_gemm.nn.memory import with_own_storage
 from flashinfer_gemm.nn.weight import TENSOR_FIELDS, Description, Device, QuantizedWeight, overwrite
 
 
@@ -21,8 +22,19 @@ class Joint:
         self.sizes: list[int] = []
         # False once a layer has been given another weight or bias.
         self.is_current = False
-        # While their parent runs, its input and each layer's result for it.
+        # Results are kept only while the layers' parent runs, so that none can go stale.
+        self.is_open = False
         self.ready: tuple[Tensor, Sequence[Tensor]] | None = None
+
+    def results(self, x: Tensor) -> Sequence[Tensor] | None:
+        """Returns each layer's result, if this is the first input that any of them was given."""
+        ready = self.ready
+        if ready is None and self.weight is not None:
+            ready = self.ready = (
+                x,
+                linear(x, self.weight, self.bias).split_with_sizes(self.sizes, -1),
+            )
+        return ready[1] if ready is not None and ready[0] is x else None
 
 
 class QuantizedLinear(torch.nn.Module):
@@ -94,6 +106,8 @@ class QuantizedLinear(torch.nn.Module):
             raise ValueError(
                 f"weight must be a QuantizedWeight of [{', '.join(names)}], not {weight!r:.200}"
             )
+        if (bias := self._parameters.get("bias")) is not None:
+            check_bias(bias, weight.shape[:-1])
         self._leave_joint()
         weight = weight.prepare()
         self.out_features, self.in_features = weight.shape[-2:]
@@ -110,9 +124,11 @@ class QuantizedLinear(torch.nn.Module):
             self.joint.is_current = False
 
     def forward(self, x: Tensor, silu_and_mul: bool = False) -> Tensor:
-        ready = None if self.joint is None else self.joint.ready
-        if ready is not None and ready[0] is x:
-            return ready[1][self.place]
+        joint = self.joint
+        if joint is not None and joint.is_open and not silu_and_mul:
+            results = joint.results(x)
+            if results is not None:
+                return results[self.place]
         held = self._buffers
         assert held["values"] is not None
         return multiply(
@@ -134,7 +150,7 @@ class QuantizedLinear(torch.nn.Module):
         if probe.dtype != torch.uint8:  # `Module.type` casts integers too.
             weight = weight.to(probe.device)
         else:
-            weight = weight if probe.device == weight.device else weight.portable()
+            weight = weight.fit_to_move(probe.device)
             weight = weight.map_tensors(lambda t: fn(t.view(torch.uint8)).view(t.dtype)).prepare()
         self.weight = weight
         hidden = {name: self._buffers.pop(name) for name in TENSOR_FIELDS}
@@ -146,8 +162,14 @@ class QuantizedLinear(torch.nn.Module):
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         for name, tensor in saved.write_weight(self.weight).items():
-            destination[prefix + name] = tensor
-        super()._save_to_state_dict(destination, prefix, keep_vars)
+            destination[prefix + name] = with_own_storage(tensor)
+        if (bias := self.bias) is not None:
+            destination[prefix + "bias"] = bias if keep_vars else with_own_storage(bias.detach())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if (weight := self.weight).layout == "portable" and weight.values.is_cuda:
+            self.weight = weight  # `torch.load` has moved it here.
 
     def _load_from_state_dict(
         self,

@@ -106,11 +106,12 @@ def product(
     """Multiplies checked tokens, which with ``gated`` go through `activate` first."""
     n, k = weight.shape
     dtype, above = x.dtype, weight.quantizes_above
-    gemm = WEIGHT_ONLY.get((weight.format, weight.layout, dtype))
+    layout = weight.layout if x.is_cuda else "portable"
+    gemm = WEIGHT_ONLY.get((weight.format, layout, dtype))
     quantizes = (
         above is not None
         and x.numel() > above * x.shape[-1]
-        and weight.layout != "portable"
+        and layout != "portable"
         and dtype is not torch.float32
     )
     if gated and (not quantizes or k % K_MULTIPLE):

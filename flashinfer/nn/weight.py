@@ -10,6 +10,7 @@ from torch import Tensor
 
 from flashinfer_gemm.nn import checks, formats, layouts
 from flashinfer_gemm.nn.formats import BLOCK_FP8_ROWS, TRAITS, Format, Policy, Tokens, count_blocks
+from flashinfer_gemm.nn.memory import copy_to
 
 Device = torch.device | str | int
 
@@ -146,9 +147,12 @@ class QuantizedWeight(Description):
         """Returns the weight on another device, prepared for it."""
         if not isinstance(device, Device):
             raise ValueError(f"a quantized weight can be moved to a device, not to {device!r}")
-        if torch.empty(0, device=device).device == self.device:
-            return self.prepare()
-        return self.portable().map_tensors(lambda tensor: tensor.to(device)).prepare()
+        target = torch.empty(0, device=device).device
+        return self.fit_to_move(target).map_tensors(lambda tensor: tensor.to(target)).prepare()
+
+    def fit_to_move(self, target: torch.device) -> "QuantizedWeight":
+        """Returns the weight in the portable layout if it is about to leave its GPU."""
+        return self.portable() if self.values.is_cuda and target != self.device else self
 
     def dequantize(self, dtype: torch.dtype = torch.float32) -> Tensor:
         """Returns the numbers that the weight stands for, computed in float32."""
@@ -212,15 +216,7 @@ def assemble(
 
 def overwrite(old: QuantizedWeight | None, new: QuantizedWeight) -> QuantizedWeight:
     """Returns ``new`` in the memory of ``old`` as far as it fits, where captured graphs look."""
-    kept: dict[str, Any] = {}
-    for name, tensor in new.tensors().items():
-        target = getattr(old, name, None)
-        kind = tensor.shape, tensor.dtype, tensor.device
-        if target is not None and (target.shape, target.dtype, target.device) == kind:
-            with torch.inference_mode(target.is_inference()):
-                kept[name] = target.copy_(tensor)
-        else:
-            kept[name] = tensor.clone()
+    kept: dict[str, Any] = {n: copy_to(getattr(old, n, None), t) for n, t in new.tensors().items()}
     return dataclasses.replace(new, **kept)
 
 

@@ -75,6 +75,16 @@ def test_fusion_survives_copies_casts_and_loads(format, products, tmp_path):
         assert len(products) == 16
 
 
+def test_what_was_taken_from_a_fused_model_stays_as_it_was(tmp_path):
+    model = quantize_model(Decoder(), "fp8")
+    state = model.state_dict()
+    expected = copy.deepcopy(state)
+    assert all(each.untyped_storage().nbytes() == each.nbytes for each in state.values())
+    model.load_state_dict(quantize_model(Decoder(seed=1), "fp8").state_dict(), assign=True)
+    torch.save(state, tmp_path / "state")
+    torch.testing.assert_close(torch.load(tmp_path / "state"), expected, rtol=0, atol=0)
+
+
 def test_a_fused_model_notices_each_change_to_a_layer():
     class Adapter(torch.nn.Sequential):
         def forward(self, x):
@@ -100,6 +110,7 @@ def test_a_fused_model_notices_each_change_to_a_layer():
     ]
     for change in changes:
         model, apart = (quantize_model(Decoder(), "nvfp4", fused=fused) for fused in (True, False))
+        model = copy.deepcopy(model)
         change(model.layers[0])
         change(apart.layers[0])
         torch.testing.assert_close(model(IDS), apart(IDS))

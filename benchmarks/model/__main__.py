@@ -17,6 +17,10 @@ import torch
 from benchmarks import tables
 from benchmarks.model import attention, llama, measuring
 from benchmarks.model.contenders import CONTENDERS
+from benchmarks.timing import Call as Run
+
+# Small kernels then start early, as ours do, and those side by side become one.
+_INDUCTOR = {"triton.enable_pdl": True, "combo_kernels": True}
 
 
 class Case(NamedTuple):
@@ -40,12 +44,10 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=[*CONTENDERS])
     parser.add_argument("--cases", nargs="+", choices=CASES, default=[*CASES])
     parser.add_argument("--layers", type=int, default=llama.LLAMA_3_8B["num_hidden_layers"])
-    parser.add_argument("--together", type=int, default=1, help="layers in one compiled graph")
     parser.add_argument("--cache", type=int, default=256, help="slots, half of them full at first")
     parser.add_argument("--steps", type=int, default=16, help="decoding steps in a timed round")
-    parser.add_argument("--attention", default=attention.NAME, choices=[attention.NAME, "sdpa"])
-    parser.add_argument("--inductor", nargs="*", default=[], help="options to turn on")
-    parser.add_argument("--profile", action="store_true", help="also list each step's kernels")
+    parser.add_argument("--stock", action="store_true", help="default attention and compiler")
+    parser.add_argument("--profile", nargs="+", choices=CASES, default=[], help="list kernels")
     parser.add_argument("--lock", type=Path, help="a file by which processes take turns to time")
     arguments = parser.parse_args()
     if not 0 < arguments.steps <= arguments.cache // 2:
@@ -54,58 +56,56 @@ def _arguments() -> argparse.Namespace:
 
 
 @contextlib.contextmanager
-def _turn(lock: Path | None, kind: int) -> Iterator[None]:
-    with (lock or Path("/dev/null")).open("a") as file:
-        if lock:
-            fcntl.flock(file, kind)
+def _turn(lock: Path | None) -> Iterator[None]:
+    with lock.open("a") if lock else contextlib.nullcontext() as file:
+        if file:
+            fcntl.flock(file, fcntl.LOCK_EX)
         yield
-        torch.cuda.synchronize()
 
 
-def _measure(model: Any, case: Case, arguments: argparse.Namespace) -> tuple[float, str]:
-    """Returns the seconds of a step, and its profile if that was asked for."""
-    torch.compiler.reset()
-    options: dict[str, Any] = dict.fromkeys(arguments.inductor, True)
+def _prepare(model: Any, case: Case, arguments: argparse.Namespace) -> tuple[llama.Step, Run]:
+    """Returns a step that has been compiled, and the call that runs it."""
+    options: dict[str, Any] = {} if arguments.stock else _INDUCTOR
     compile = functools.partial(
         torch.compile, fullgraph=True, dynamic=False, options=options, disable=not case.compiled
     )
-    start, capacity = (
-        (arguments.cache // 2, arguments.cache) if case.length == 1 else (0, case.length)
-    )
-    step = llama.Step(model, case[:2], start, capacity, arguments.together, compile)
+    start, slots = (arguments.cache // 2, arguments.cache) if case.length == 1 else (0, case.length)
+    step = llama.Step(model, case[:2], start, slots, compile)
     if not step().isfinite().all():
         raise AssertionError("the logits are not finite")
-    with _turn(arguments.lock, fcntl.LOCK_SH):
-        run = measuring.capture(step) if case.captured else step
-    with _turn(arguments.lock, fcntl.LOCK_EX):
-        step.rewind()
-        run()
-        steps = arguments.steps if case.length == 1 else 1
-        seconds = measuring.seconds_per_step(step, run, steps)
-        return seconds, measuring.profile(step, run) if arguments.profile else ""
+    return step, measuring.capture(step) if case.captured else step
+
+
+def _measure(name: str, arguments: argparse.Namespace) -> Iterator[tuple[str, float, str]]:
+    """Yields each case, the seconds of a step, and its profile if that was asked for."""
+    sizes = llama.LLAMA_3_8B | {"num_hidden_layers": arguments.layers}
+    kind = "sdpa" if arguments.stock else attention.NAME
+    model = llama.build(CONTENDERS[name], sizes, kind, "cuda")
+    prepared = {label: _prepare(model, CASES[label], arguments) for label in arguments.cases}
+    with _turn(arguments.lock):
+        for label, (step, run) in prepared.items():
+            steps = arguments.steps if CASES[label].length == 1 else 1
+            seconds = measuring.seconds_per_step(step, run, steps)
+            yield label, seconds, measuring.profile(step, run) if label in arguments.profile else ""
 
 
 @torch.no_grad()
 def main() -> None:
     arguments = _arguments()
     attention.check()
-    sizes = llama.LLAMA_3_8B | {"num_hidden_layers": arguments.layers}
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
     print(tables.heading("Weights", "Case", "ms a step", "Tokens a second", "Over bf16"))
     of_bf16 = {}
     for name in arguments.contenders:
-        model = llama.build(CONTENDERS[name], sizes, arguments.attention, "cuda")
-        for label in arguments.cases:
-            case = CASES[label]
-            seconds, profile = _measure(model, case, arguments)
+        for label, seconds, profile in _measure(name, arguments):
             if name == "bf16":
                 of_bf16[label] = seconds
-            speed = round(case.batch * case.length / seconds)
+            speed = round(CASES[label].batch * CASES[label].length / seconds)
             ratio = of_bf16[label] / seconds if label in of_bf16 else None
             print(tables.line(name, label, f"{seconds * 1e3:.3f}", speed, ratio), flush=True)
             if profile:
                 print(f"\n{profile}\n", flush=True)
-        del model
+        torch.compiler.reset()
         gc.collect()
 
 

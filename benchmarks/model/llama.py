@@ -55,8 +55,8 @@ def build(contender: Contender, sizes: dict[str, Any], attention: str, device: s
 class Step:
     """Runs a model on ``[batch, length]`` tokens after ``start`` cached ones, and picks the next.
 
-    A step of one token feeds the next step. Only ``together`` layers are compiled, as one graph
-    that all the others reuse, so each such group has a cache of its own.
+    A step of one token feeds the next step. Every layer runs the same compiled code, so each is
+    the only layer of a cache of its own.
     """
 
     def __init__(
@@ -65,7 +65,6 @@ class Step:
         shape: tuple[int, int],
         start: int,
         capacity: int,
-        together: int,
         compile: Callable[[Callable[..., Any]], Callable[..., Any]],
     ) -> None:
         self.model, self.start = model, start
@@ -73,25 +72,22 @@ class Step:
         self.tokens = torch.randint(config.vocab_size, shape, device=device)
         self.position = torch.tensor(start, device=device)
         self.slots = torch.arange(capacity, device=device)
-        self.groups = []
-        for first in range(0, len(layers), together):
-            group = layers[first : first + together]
-            for index, layer in enumerate(group):
-                layer.self_attn.layer_idx = index
+        self.caches = []
+        for layer in layers:
+            layer.self_attn.layer_idx = 0
             cache = StaticCache(config, capacity)
-            del cache.layers[len(group) :]
+            del cache.layers[1:]
             sizes = shape[0], config.num_key_value_heads, config.head_dim
             cache.early_initialization(*sizes, torch.bfloat16, device)
-            for each in cache.layers:
-                each.keys.normal_()
-                each.values.normal_()
-            self.groups.append((group, cache))
+            cache.layers[0].keys.normal_()
+            cache.layers[0].values.normal_()
+            self.caches.append(cache)
         self._enter, self._leave = compile(self._enter), compile(self._leave)  # type: ignore[method-assign]
-        self._run = compile(_run_layers)
+        self._run = compile(_run_layer)
         self.rewind()
 
     def rewind(self) -> None:
-        lengths = [each.cumulative_length for _, cache in self.groups for each in cache.layers]
+        lengths = [each.cumulative_length for cache in self.caches for each in cache.layers]
         for length in self.position, *lengths:
             length.fill_(self.start)
 
@@ -115,12 +111,10 @@ class Step:
 
     def __call__(self) -> Tensor:
         x, shared = self._enter()
-        for group, cache in self.groups:
-            x = self._run(group, x, cache, shared)
+        for layer, cache in zip(self.model.model.layers, self.caches, strict=True):
+            x = self._run(layer, x, cache, shared)
         return self._leave(x)
 
 
-def _run_layers(layers: nn.ModuleList, x: Tensor, cache: Any, shared: dict[str, Any]) -> Tensor:
-    for layer in layers:
-        x = layer(x, past_key_values=cache, **shared)
-    return x
+def _run_layer(layer: nn.Module, x: Tensor, cache: Any, shared: dict[str, Any]) -> Any:
+    return layer(x, past_key_values=cache, **shared)

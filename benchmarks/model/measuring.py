@@ -1,7 +1,6 @@
 """Times a step, and breaks its time down by kernel."""
 
 import collections
-import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -11,7 +10,7 @@ import torch
 from benchmarks import tables
 from benchmarks.model.llama import Step
 
-_ROUNDS = 3
+_ROUNDS = 5
 
 
 def capture(step: Step) -> Callable[[], None]:
@@ -44,11 +43,13 @@ def profile(step: Step, run: Callable[[], object]) -> str:
         torch.cuda.synchronize()
     events = [e for e in profiler.events() if e.device_type.name == "CUDA"]
     events.sort(key=lambda event: event.time_range.end)
-    # A GEMM's name does not tell its shape, but the kernel before it does.
+    # A GEMM's name does not tell its shape, but the kernels around it do.
     charged = collections.defaultdict(list)
-    for before, event in itertools.pairwise(events):
-        charged[before.name, event.name].append(event.time_range.end - before.time_range.end)
+    for before, event, after in zip(events, events[1:], events[2:], strict=False):
+        charged[before.name, after.name, event.name].append(
+            event.time_range.end - before.time_range.end
+        )
     rows = [tables.heading("Kernel", "Calls", "µs each", "µs in all")]
-    for (_, name), times in charged.items():
+    for (*_, name), times in charged.items():
         rows.append(tables.line(name[:90], len(times), statistics.median(times), round(sum(times))))
     return "\n".join(rows)

@@ -40,8 +40,9 @@ def _quantizes(weight: "QuantizedWeight") -> bool:
         return False
     if weight.quantize_tokens == "always" or not weight.values.is_cuda:
         return weight.quantize_tokens == "always"
-    if weight.format == "mxfp8":  # No kernel multiplies it by 16-bit tokens.
-        return True
+    if weight.tokens == "mxfp8":
+        # MXFP8 weights have no kernel for 16-bit tokens, and MXFP4 weights no faster one for these.
+        return weight.format == "mxfp8"
     first_with_tensor_cores = (8, 9) if weight.tokens.startswith("fp8") else (10, 0)
     return get_compute_capability(weight.device) >= first_with_tensor_cores
 

@@ -32,12 +32,15 @@ class Description:
     origin: Mapping[str, Tensor] | None = None
 
     def plain_fields(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(Description)}
+        return {name: getattr(self, name) for name in _PLAIN_FIELDS}
 
     def with_tensors(self, *tensors: Tensor | None) -> "QuantizedWeight":
         """Takes the tensors in the order of `TENSOR_FIELDS`."""
         named: dict[str, Any] = dict(zip(TENSOR_FIELDS, tensors, strict=True))
         return QuantizedWeight(**self.plain_fields(), **named)
+
+
+_PLAIN_FIELDS = tuple(field.name for field in dataclasses.fields(Description))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

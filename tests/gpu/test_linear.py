@@ -129,6 +129,13 @@ def test_tokens_may_be_any_view(format):
         assert torch.equal(linear(x, weight), linear(x.contiguous().clone(), weight))
 
 
+def test_compiled_code_may_read_the_weight_of_a_layer():
+    layer = QuantizedLinear.from_weight(weight_of("nvfp4", 64, 128)).cuda()
+    x = torch.randn(4, 128, device="cuda", dtype=torch.bfloat16)
+    compiled = torch.compile(lambda x: linear(x, layer.weight), backend="aot_eager", fullgraph=True)
+    assert torch.equal(compiled(x), layer(x))
+
+
 def test_float32_tokens():
     weight, x = weight_of("nvfp4", 64, 128), torch.randn(4, 128)
     with pytest.warns(RuntimeWarning, match="no kernel multiplies torch.float32"):

@@ -24,6 +24,22 @@ DECODE = (
     "batch_decode_with_kv_cache_dtype_q_f16_dtype_kv_f16_dtype_o_f16_dtype_idx_i32"
     "_head_dim_qk_128_head_dim_vo_128_posenc_0_use_swa_False_use_logits_cap_False"
 )
+PREFILL = (
+    "batch_prefill_with_kv_cache_dtype_q_f16_dtype_kv_f16_dtype_o_f16_dtype_idx_i32"
+    "_head_dim_qk_64_head_dim_vo_64_posenc_0_use_swa_False_use_logits_cap_False"
+    "_f16qk_False_kv_stride_equal"
+)
+MLA = (
+    "batch_mla_attention_dtype_q_f16_dtype_kv_f16_dtype_o_f16_dtype_idx_i32"
+    "_head_dim_ckv_512_head_dim_kpe_64_profiler_False_planabi2"
+)
+XQA = (
+    "xqa_input_f16_kv_cache_f16_output_f16_page_size_16_head_dim_128_head_group_ratio_4"
+    "_use_sliding_window_False_use_spec_dec_False_spec_q_seq_len_1"
+)
+STATE_SPACE = (
+    "selective_state_update_s_bf16_i_bf16_w_bf16_a_f32_si_i64_d_64_ds_128_nt_1_cs_i32_na_i32_sm90"
+)
 
 
 @pytest.fixture
@@ -53,6 +69,19 @@ def indices(*values):
 
 def assert_close(actual, expected, tolerance=4e-3):
     torch.testing.assert_close(actual.float(), expected.float(), rtol=tolerance, atol=tolerance)
+
+
+def attention(q, k, v, scale, mask=None):
+    """All are [tokens, heads, size]. Several heads of q may share one of k and v."""
+    k, v = (each.float().repeat_interleave(q.shape[1] // k.shape[1], 1) for each in (k, v))
+    scores = torch.einsum("qhd,khd->hqk", q.float(), k) * scale
+    if mask is not None:
+        scores.masked_fill_(~mask, -math.inf)
+    return torch.einsum("hqk,khd->qhd", scores.softmax(-1), v)
+
+
+def workspace():
+    return torch.zeros(128 << 20, dtype=torch.uint8, device="cuda")
 
 
 def test_norm(using):
@@ -120,12 +149,10 @@ def test_appending_to_a_paged_cache(using):
 def test_decode_attention(using):
     using(DECODE)
     q, cache = random(1, 8, 128), random(40, 2, 16, 8, 128)
-    workspace = torch.zeros(64 << 20, dtype=torch.uint8, device="cuda")
-    decoder = flashinfer.BatchDecodeWithPagedKVCacheWrapper(workspace)
+    decoder = flashinfer.BatchDecodeWithPagedKVCacheWrapper(workspace())
     decoder.plan(indices(0, 40), indices(*range(40)), indices(9), 8, 8, 128, 16)
-    k, v = (each.flatten(0, 1)[:-7].float() for each in cache.unbind(1))
-    weights = torch.softmax(torch.einsum("hd,thd->ht", q[0].float(), k) / math.sqrt(128), -1)
-    assert_close(decoder.run(q, cache)[0], torch.einsum("ht,thd->hd", weights, v), 1e-3)
+    k, v = (each.flatten(0, 1)[:-7] for each in cache.unbind(1))
+    assert_close(decoder.run(q, cache), attention(q, k, v, 128**-0.5), 1e-3)
 
 
 def test_interleaving_fp4_scales(using):
@@ -168,8 +195,111 @@ def test_grouped_gemm_through_cutlass(using):
     using("gemm_sm90")
     lengths = [70, 1, 129]
     x, weights = random(sum(lengths), 256), random(3, 128, 256) / 16
-    workspace = torch.empty(32 << 20, dtype=torch.uint8, device="cuda")
-    gemm = flashinfer.SegmentGEMMWrapper(workspace, backend="sm90")
+    gemm = flashinfer.SegmentGEMMWrapper(workspace(), backend="sm90")
     actual = gemm.run(x, weights, 3, True, seg_lens=torch.tensor(lengths, device="cuda"))
     parts = zip(x.split(lengths), weights, strict=True)
     assert_close(actual, torch.cat([part.float() @ w.float().T for part, w in parts]))
+
+
+def test_prefill_attention(using):
+    using(PREFILL)
+    q, k, v = random(70, 8, 64), random(200, 2, 64), random(200, 2, 64)
+    prefill = flashinfer.BatchPrefillWithRaggedKVCacheWrapper(workspace(), backend="fa2")
+    prefill.plan(indices(0, 70), indices(0, 200), 8, 2, 64, causal=True)
+    causal = torch.ones(70, 200, dtype=torch.bool, device="cuda").tril(130)
+    assert_close(prefill.run(q, k, v), attention(q, k, v, 1 / 8, causal))
+
+
+def test_latent_attention(using):
+    using(MLA)
+    q, cache = random(1, 16, 576), random(10, 16, 576)
+    mla = flashinfer.mla.BatchMLAPagedAttentionWrapper(workspace(), backend="fa2")
+    pages = indices(0, 1), indices(0, 10), indices(*range(10)), indices(150)
+    mla.plan(*pages, 16, 512, 64, 16, False, 0.04, torch.float16, torch.float16)
+    parts = (each.contiguous() for whole in (q, cache) for each in whole.split(512, -1))
+    k = cache.flatten(0, 1)[:150, None]
+    assert_close(mla.run(*parts), attention(q, k, k[..., :512], 0.04))
+
+
+def test_latent_attention_in_a_window(using):
+    using("mla_swa_sm90")
+    q, cache = random(1, 1, 64, 1088, dtype=torch.bfloat16), random(12, 64, 1088).bfloat16()
+    pages, length = indices(*range(12))[None], indices(700)
+    actual = importlib.import_module("flashinfer.mla._swa").batch_decode_with_kv_cache_mla_swa(
+        q, cache, workspace(), pages, length, window_left=512, sm_scale=0.03
+    )
+    k = cache.flatten(0, 1)[700 - 513 : 700, None]
+    assert_close(actual[0], attention(q[0], k, k[..., :1024], 0.03), 1e-2)
+
+
+def test_xqa_attention(using):
+    using(XQA)
+    q, (k, v) = random(1, 1, 8, 128), random(2, 16, 16, 2, 128)
+    pages, length = indices(*range(16))[None], indices(250)[None].view(torch.uint32)
+    actual, semaphores = torch.empty_like(q), indices(*[0] * 64).view(torch.uint32)
+    flashinfer.xqa(q, k, v, pages, length, actual, workspace(), semaphores, 2, 16)
+    k, v = (each.flatten(0, 1)[:250] for each in (k, v))
+    assert_close(actual[0], attention(q[0], k, v, 128**-0.5))
+
+
+def test_state_space_step(using):
+    using(STATE_SPACE)
+    state, x = random(3, 8, 64, 128).bfloat16(), random(3, 8, 64).bfloat16()
+    b, c = random(2, 3, 1, 128).bfloat16()
+    step = random(3, 8, 1).bfloat16().abs().expand(3, 8, 64)
+    a = (-torch.rand(8, 1, 1, device="cuda")).expand(8, 64, 128)
+    d = random(8, 1).bfloat16().expand(8, 64)
+    after = state * (step[..., None] * a).exp() + (step.float() * x)[..., None] * b[:, :, None]
+    actual = flashinfer.mamba.selective_state_update(
+        state, x, step, a, b, c, d, state_batch_indices=indices(0, 1, 2).long()
+    )
+    assert_close(state, after, 2e-2)
+    assert_close(actual, (after * c[:, :, None]).sum(-1) + d.float() * x, 2e-2)
+
+
+def test_adapters_of_experts(using):
+    using("bgmv_moe")
+    x, weights = random(5, 1024), random(2, 4, 16, 1024) / 32
+    tokens, experts = indices(0, 1, 2, 3, 4, 4).long(), indices(3, 0, 1, 1, 2, 0).long()
+    adapters = indices(1, 0, 0, 1, 1).long()
+    starts = torch.tensor([[each.data_ptr() for each in weights[0]]], device="cuda")
+    actual = torch.zeros(1, 6, 16, dtype=x.dtype, device="cuda")
+    importlib.import_module("flashinfer.fused_moe.bgmv_moe").bgmv_moe_shrink(
+        actual, x, starts, tokens, experts, adapters, weights.stride(0)
+    )
+    chosen = weights[adapters[tokens], experts].float()
+    assert_close(actual[0], torch.einsum("prh,ph->pr", chosen, x[tokens].float()))
+
+
+def test_routing_by_a_table(using):
+    using("hash_topk")
+    logits, tokens = random(9, 64, dtype=torch.float32), torch.randint(100, (9,), device="cuda")
+    table = torch.randint(64, (100, 6), device="cuda", dtype=torch.int32)
+    weights, experts = flashinfer.fused_moe.hash_topk(logits, tokens, table)
+    scores = functional.softplus(logits).sqrt().gather(1, table[tokens].long())
+    assert torch.equal(experts, table[tokens])
+    assert_close(weights, scores / scores.sum(1, keepdim=True), 1e-4)
+
+
+def test_mixing_residuals(using):
+    using("mhc")
+    x, residual = random(7, 4096).bfloat16(), random(7, 4, 4096).bfloat16()
+    post, mix = random(7, 4).float(), random(7, 4, 4).float()
+    expected = x[:, None] * post[..., None] + mix.mT @ residual.float()
+    actual = importlib.import_module("flashinfer.mhc").mhc_post(x, residual, post, mix)
+    assert_close(actual, expected, 1e-2)
+
+
+def test_packing_bits(using):
+    using("quantization")
+    bits = random(1000 * 8) > 0
+    expected = (bits.view(-1, 8).long() << torch.arange(7, -1, -1, device="cuda")).sum(1)
+    assert flashinfer.packbits(bits, bitorder="big").tolist() == expected.tolist()
+
+
+def test_statistics_for_the_log(using, capfd):
+    using("api_log_stats")
+    report = importlib.import_module("flashinfer.api_logging")._launch_gpu_stats_kernel
+    report(torch.tensor([1, 2, 6, math.nan], device="cuda"))
+    torch.cuda.synchronize()
+    assert "numel=4 min=1.000000 max=6.000000 mean=3.000000 nan=1" in capfd.readouterr().out

@@ -35,7 +35,7 @@ def _split(ctx, recipe, options, command, listed):
 def _cuda_library_impl(ctx):
     selection = ctx.attr._selection[CudaSelectionInfo]
     cc = host_compiler(ctx)
-    recipe = read_recipe(ctx, cc, ctx.attr.defines + ctx.attr.host_defines, ctx.attr.local_defines + ctx.attr.host_local_defines, ctx.attr._python)
+    recipe = read_recipe(ctx, cc, ctx.attr.defines + ctx.attr.host_defines, ctx.attr.local_defines + ctx.attr.host_local_defines)
     images = plan(selection.listed, selection.toolchain.version, ctx.attr.min_arch, ctx.attr.archs)
     if ctx.attr.rdc:
         images = [image for image in images if image[1] == CUBIN]  # A device link makes no PTX.
@@ -86,7 +86,6 @@ _cuda_library = rule(
         "rdc": attr.bool(doc = "Compile relocatable device code, to be linked with all other such code."),
         "x86_64_compiler": attr.label(cfg = _to_x86_64, doc = "Set by the macro, on other CPUs."),
         "_check_cpu_independent": attr.label(default = "//cuda_rules:check_cpu_independent"),
-        "_python": attr.label(default = "//cuda_rules/extensions:python"),
         "_static_runtime": attr.label(default = ":static_runtime"),
     },
     exec_groups = EXEC_GROUPS,

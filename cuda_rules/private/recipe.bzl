@@ -27,6 +27,7 @@ LIBRARY_ATTRS = COMPILER_ATTRS | {
     "srcs": attr.label_list(allow_files = ["." + each for each in _SOURCES + _HEADERS], doc = "Sources and private headers."),
     "strip_include_prefix": attr.string(doc = "A folder to take off the paths of `hdrs`."),
     "textual_hdrs": attr.label_list(allow_files = True, doc = "Public headers that keep their paths."),
+    "_python": attr.label(default = Label("//cuda_rules/extensions:python")),
     "_runtime": attr.label(default = Label("//cuda_rules:runtime")),
 }
 
@@ -74,7 +75,7 @@ def _unit(ctx, source):
     key = "%s//%s:%s %s" % (ctx.label.workspace_name, ctx.label.package, ctx.attr.id or ctx.label.name, source.short_path)
     return struct(source = source, id = "%s_%x" % (stem, hash(key) & 0xffffffff))
 
-def read_recipe(ctx, cc, defines, local_defines, last_resort = None):
+def read_recipe(ctx, cc, defines, local_defines):
     """Reads a library's sources, headers and macros.
 
     Args:
@@ -82,7 +83,6 @@ def read_recipe(ctx, cc, defines, local_defines, last_resort = None):
         cc: From `host_compiler`.
         defines: Macros for it and its dependents.
         local_defines: Macros for it alone.
-        last_resort: A library whose headers are found if no other has one of that name.
 
     Returns:
         A struct: `units`, each a source and its id; `headers` and `preprocessor_flags` to compile
@@ -94,17 +94,19 @@ def read_recipe(ctx, cc, defines, local_defines, last_resort = None):
     # The tools add the toolkit's folders where nvcc does.
     toolkit = selection_of(ctx).include_folders
     system = context.system_includes.to_list() + context.external_includes.to_list()
-    last = last_resort[CcInfo].compilation_context if last_resort else None
+
+    # Python's headers come last, so they never hide another of the same name.
+    python = ctx.attr._python[CcInfo].compilation_context
     return struct(
         units = [_unit(ctx, file) for file in ctx.files.srcs if file.extension in _SOURCES],
         public = public,
-        headers = depset(transitive = [context.headers, last.headers]) if last else context.headers,
+        headers = depset(transitive = [context.headers, python.headers]),
         preprocessor_flags = (
             ["-D" + define for define in context.defines.to_list() + local_defines] +
             ["-iquote" + folder for folder in context.quote_includes.to_list()] +
             ["-I" + folder for folder in context.includes.to_list() if folder not in toolkit] +
             ["-isystem" + folder for folder in system if folder not in toolkit] +
-            ["-idirafter" + folder for folder in (include_folders(last) if last else [])]
+            ["-idirafter" + folder for folder in include_folders(python)]
         ),
     )
 

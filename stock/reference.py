@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import shutil
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from bazel.pins import compilers, store
 from bazel.pins.install import ensure
@@ -50,25 +50,34 @@ def _link_folder(folder: Path, cpu: str) -> None:
 
 
 def build(
-    upstream: Upstream, modules: Collection[str], arch: Arch, cpu: str, into: Path, jobs: int
+    upstream: Upstream,
+    modules: Collection[str],
+    arch: Arch,
+    cpu: str,
+    into: Path,
+    jobs: int,
+    more: Mapping[str, str] = {},
 ) -> Path:
-    """Builds one provider's modules from nothing, and returns a zip file of them."""
+    """Builds one provider's modules from nothing, with `more` variables, into a zip file."""
     output = into.absolute() / f"sm{arch.number}_{cpu}.zip"
     includes = " ".join(f"-isystem {folder}" for folder in library_headers())
-    with TemporaryDirectory() as scratch:
-        workspace = Path(scratch)
-        _link_folder(workspace, cpu)
-        (workspace / "modules.json").write_text(json.dumps(list(modules)))
-        variables = {
-            "CC": str(compilers.gxx(cpu)),
-            "CXX": str(compilers.gxx(cpu)),
-            "FLASHINFER_EXTRA_CFLAGS": includes,
-            "FLASHINFER_EXTRA_CUDAFLAGS": includes,
-            "FLASHINFER_EXTRA_LDFLAGS": f"-L{workspace}",
-            "MAX_JOBS": str(jobs),
-            "PATH": f"{ensure('build_peers')}/bin:{os.defpath}",
-        }
-        upstream.run("build", ["modules.json", output], arch, workspace, variables)
+    workspace = output.with_suffix(".build")
+    shutil.rmtree(workspace, ignore_errors=True)
+    workspace.mkdir(parents=True)
+    _link_folder(workspace, cpu)
+    (workspace / "modules.json").write_text(json.dumps(list(modules)))
+    variables = {
+        "CC": str(compilers.gxx(cpu)),
+        "CXX": str(compilers.gxx(cpu)),
+        "FLASHINFER_EXTRA_CFLAGS": includes,
+        "FLASHINFER_EXTRA_CUDAFLAGS": includes,
+        "FLASHINFER_EXTRA_LDFLAGS": f"-L{workspace}",
+        "MAX_JOBS": str(jobs),
+        "PATH": f"{ensure('build_peers')}/bin:{os.defpath}",
+        **more,
+    }
+    upstream.run("build", ["modules.json", output], arch, workspace, variables)
+    shutil.rmtree(workspace)
     return output
 
 

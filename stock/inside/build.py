@@ -17,6 +17,12 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     args = parser.parse_args()
 
+    # As in FlashInfer's own build of its wheels, these paths do not hold the version.
+    folders = {"FLASHINFER_GEN_SRC_DIR": "generated", "FLASHINFER_JIT_DIR": "cached_ops"}
+    vars(import_module("flashinfer.jit.env")).update(
+        {k: Path.cwd() / v for k, v in folders.items()}
+    )
+
     names = json.loads(args.modules.read_text())
     specs = [spec for spec in default_specs()[0] if spec.name in names]
     aot = import_module("flashinfer.aot")

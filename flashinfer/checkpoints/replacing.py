@@ -78,6 +78,9 @@ def hold(
     with naming(name):
         builder = experts_builder if layers.holds_experts(name) else _linear_builder
         holder = Holder(outlines, builder(old, outlines, tokens))
+    # Some models initialize their children's weights, even those that have been loaded.
+    for key, each in old._parameters.items():
+        setattr(holder, key, None if each is None else torch.empty_like(each, device="meta"))
     model.set_submodule(path, holder)
     return {f"{name}.{member}": f"{path}.{slot}" for member, slot in holder.slots.items()}
 

@@ -203,6 +203,14 @@ def test_a_model_that_was_quantized_here_is_saved_and_loaded(name, format, token
     assert again.get_submodule(path).down_proj.weight.tokens == tokens
 
 
+def test_a_model_that_initializes_its_childrens_weights(tmp_path):
+    config = transformers.T5Config(vocab_size=64, d_model=32, d_ff=32, d_kv=16, num_layers=1)
+    model, tokens = transformers.T5EncoderModel(config).eval(), torch.arange(8)[None]
+    quantize_model(model, "fp8").save_pretrained(tmp_path)
+    again = transformers.T5EncoderModel.from_pretrained(tmp_path)
+    assert torch.equal(again(tokens).last_hidden_state, model(tokens).last_hidden_state)
+
+
 def test_experts_without_a_kernel_stay_in_16_bits():
     config = AutoConfig.from_pretrained(FOLDER / "ct_nvfp4_experts", hidden_act="gelu")
     with pytest.warns(UserWarning, match="experts stay unquantized: the activation"):

@@ -5,6 +5,7 @@ One process plays each rank in turn, and the test adds or joins the ranks' resul
 
 import os
 import pickle
+import shutil
 from contextlib import contextmanager
 from unittest import mock
 
@@ -12,7 +13,7 @@ os.environ["VLLM_TARGET_DEVICE"] = "cpu"
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 from vllm import distributed
 from vllm.config import set_current_vllm_config
 from vllm.distributed import parallel_state
@@ -186,6 +187,18 @@ def test_latent_attention_joins_a_ragged_layer_and_reads_one_back():
 
 def test_the_plugin_changes_nothing_without_its_flag():
     assert configure(FOLDER / "ct_nvfp4", None).quant_config.get_name() == "compressed-tensors"
+
+
+def test_an_old_modelopt_checkpoint_is_taken_and_a_16_bit_model_refused(tmp_path):
+    config = AutoConfig.from_pretrained(altered("modelopt_fp8", tmp_path))
+    del config.quantization_config
+    config.save_pretrained(tmp_path)
+    shutil.copy(FOLDER / "modelopt_fp8" / "hf_quant_config.json", tmp_path)
+    with rank_of(tmp_path) as model:
+        assert model.get_submodule(f"{LAYER}.mlp.down_proj").quantized.weight.tokens == "fp8_tensor"
+    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path / "plain")
+    with pytest.raises(ValueError, match="no safetensors file with a quantized layer"):
+        configure(tmp_path / "plain")
 
 
 def test_the_scales_of_a_kv_cache_reach_vllm(tmp_path):

@@ -27,9 +27,9 @@ def _outlines(headers: _Headers) -> dict[str, torch.Tensor]:
 
 
 class FlashInferGemmConfig(QuantizationConfig):
-    def __init__(self, scheme: Scheme) -> None:
+    def __init__(self, scheme: Scheme | None = None) -> None:
         super().__init__()
-        self.scheme = scheme
+        self.scheme = scheme or Scheme()
         self.layers: dict[str, tuple[_Headers, Tokens]] = {}
 
     def get_name(self) -> str:
@@ -44,7 +44,7 @@ class FlashInferGemmConfig(QuantizationConfig):
 
     @staticmethod
     def get_config_filenames() -> list[str]:
-        return [files.MODELOPT_CONFIG]
+        return []  # vLLM reads ModelOpt's own file by itself.
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "FlashInferGemmConfig":

@@ -17,7 +17,7 @@ def _copies(projection: Projection) -> list[QuantizedWeight]:
         multipliers = torch.ones(len(codes), 1, device="cuda")
         weight = QuantizedWeight.from_nvfp4(codes, scales, multiplier=multipliers)
     elif projection.scheme.weights == "mxfp4":
-        weight = QuantizedWeight.from_mxfp4(codes, scales)
+        weight = QuantizedWeight.from_mxfp4(codes, scales.view(torch.float8_e8m0fnu))
     else:
         weight = QuantizedWeight.from_block_fp8(codes, scales)
     if projection.scheme.tokens != "bf16":

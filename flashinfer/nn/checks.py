@@ -23,6 +23,12 @@ def _check_dtype(name: str, tensor: Any, dtypes: tuple[torch.dtype, ...], hint: 
         raise ValueError(f"{name} must be {listed}, not {tensor.dtype}{hint}")
 
 
+def check_not_swizzled(name: str, scales: Tensor, dtype: torch.dtype) -> None:
+    """The quantizers' swizzled scales are uint8, and usually have the very shape of plain ones."""
+    hint = f"; if they are not swizzled, pass {name}.view({dtype})"
+    _check_dtype(name, scales, (dtype,), hint if scales.dtype == torch.uint8 else "")
+
+
 def _check_numbers(name: str, scales: Tensor) -> None:
     if not (scales.is_meta or bool(((scales >= 0) & (scales < math.inf)).all())):
         raise ValueError(f"{name} must hold finite scales that are not negative")
@@ -68,9 +74,7 @@ def portable_tensors(
         _check_numbers(name, block_scales)
         shapes.insert(0, [*leading, count_blocks(n, BLOCK_FP8_ROWS), shapes[0][-1]])
     elif traits.block_scales == E4M3:
-        # The quantizers' swizzled scales are uint8, and usually have the very shape of these.
-        hint = f"; scales in a checkpoint's plain order can be passed as {name}.view({E4M3})"
-        _check_dtype(name, block_scales, (E4M3,), hint * (block_scales.dtype == torch.uint8))
+        check_not_swizzled(name, block_scales, E4M3)
     else:
         _check_dtype(name, block_scales, _MX_SCALES)
     if list(block_scales.shape) not in shapes:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from flashinfer_gemm.nn.products import activate, product
-from flashinfer_gemm.nn.weight import Description, QuantizedWeight
+from flashinfer_gemm.nn.weight import Description, QuantizedWeight, Tensors
 from flashinfer_gemm.quantization.arguments import check_tensor
 from flashinfer_gemm.runtime import custom_op, is_traced
 
@@ -30,10 +30,11 @@ def linear(
         check_bias(bias, weight.shape[:1])
         if bias.device != weight.device:
             raise ValueError(f"bias is on {bias.device}, but the weight is on {weight.device}")
+        bias = bias.contiguous()
     if weight.layout == "portable" and weight.values.is_cuda and not is_traced():
         weight = weight.prepare()
     tensors = weight.values, weight.block_scales, weight.scale, weight.token_scale
-    return multiply(x, weight, *tensors, bias, silu_and_mul)
+    return multiply(x, weight, tensors, bias, silu_and_mul)
 
 
 def check_bias(bias: Tensor, shape: tuple[int, ...]) -> None:
@@ -45,10 +46,7 @@ def check_bias(bias: Tensor, shape: tuple[int, ...]) -> None:
 def multiply(
     x: Tensor,
     weight: Description,
-    values: Tensor,
-    block_scales: Tensor | None,
-    scale: Tensor | None,
-    token_scale: Tensor | None,
+    tensors: Tensors,
     bias: Tensor | None,
     gated: bool,
 ) -> Tensor:
@@ -61,12 +59,12 @@ def multiply(
             f"x must be [..., {width}] of bfloat16, float16 or float32, not "
             f"{list(x.shape)} of {x.dtype}"
         )
-    if x.device != values.device:
-        raise ValueError(f"x is on {x.device}, but the weight is on {values.device}")
+    if x.device != tensors[0].device:
+        raise ValueError(f"x is on {x.device}, but the weight is on {tensors[0].device}")
     if x.dtype is torch.float32 and x.is_cuda and torch.is_autocast_enabled("cuda"):
         x = x.to(torch.get_autocast_dtype("cuda"))
     if not is_traced():
-        return product(x, weight, values, block_scales, scale, token_scale, bias, gated)
+        return product(x, weight, tensors, bias, gated)
 
     # The operator chooses by the number of tokens when it runs, so a compiler need not know it.
     above = weight.quantizes_above
@@ -74,10 +72,8 @@ def multiply(
         x, gated = activate(x), False
     out = x.new_empty((*x.shape[:-1], n))
     words = f"{weight.format} {weight.layout} {weight.tokens} {weight.quantize_tokens}"
-    _traced(
-        out, x.detach(), values, block_scales, scale, token_scale,
-        None if bias is None else bias.detach(), words, -1 if above is None else above, gated,
-    )  # fmt: skip
+    bias = None if bias is None else bias.detach()
+    _traced(out, x.detach(), *tensors, bias, words, -1 if above is None else above, gated)
     return out
 
 
@@ -109,4 +105,4 @@ def _traced(
 ) -> None:
     weight = _description(words, out.shape[-1], x.shape[-1] >> gated, above)
     tensors = values, block_scales, scale, token_scale
-    product(x, weight, *tensors, bias, gated, " pooled_workspace", out)
+    product(x, weight, tensors, bias, gated, " pooled_workspace", out)

@@ -129,12 +129,9 @@ class QuantizedLinear(torch.nn.Module):
             results = joint.results(x)
             if results is not None:
                 return results[self.place]
-        held = self._buffers
-        assert held["values"] is not None
-        return multiply(
-            x, self.description, held["values"], held["block_scales"], held["scale"],
-            held["token_scale"], self._parameters["bias"], silu_and_mul,
-        )  # fmt: skip
+        held: dict[str, Any] = self._buffers
+        tensors = held["values"], held["block_scales"], held["scale"], held["token_scale"]
+        return multiply(x, self.description, tensors, self._parameters["bias"], silu_and_mul)
 
     def extra_repr(self) -> str:
         weight = self.weight

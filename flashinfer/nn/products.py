@@ -11,7 +11,7 @@ from flashinfer_gemm import quantization
 from flashinfer_gemm.gemm.general import matmul
 from flashinfer_gemm.nn import formats
 from flashinfer_gemm.nn.layouts import K_MULTIPLE
-from flashinfer_gemm.nn.weight import Description, QuantizedWeight
+from flashinfer_gemm.nn.weight import Description, QuantizedWeight, Tensors
 
 # The GEMM for each format and layout of a weight, and dtype of tokens that are not quantized.
 WEIGHT_ONLY = {
@@ -94,10 +94,7 @@ def _plain_product(x: Tensor, weight: QuantizedWeight, bias: Tensor | None) -> T
 def product(
     x: Tensor,
     weight: Description,
-    values: Tensor,
-    block_scales: Tensor | None,
-    scale: Tensor | None,
-    token_scale: Tensor | None,
+    tensors: Tensors,
     bias: Tensor | None,
     gated: bool,
     flags: str = "",
@@ -119,8 +116,7 @@ def product(
     if gemm is None and not quantizes:
         if not x.numel():
             return x.new_empty(*x.shape[:-1], n)
-        whole = weight.with_tensors(values, block_scales, scale, token_scale)
-        result = _plain_product(x, whole, bias)
+        result = _plain_product(x, weight.with_tensors(*tensors), bias)
         return result if out is None else out.copy_(result)
 
     if k % K_MULTIPLE:
@@ -129,6 +125,7 @@ def product(
         x = x.clone(memory_format=torch.contiguous_format)
     if bias is not None and bias.dtype is not dtype:
         bias = bias.to(dtype)
+    values, block_scales, scale, token_scale = tensors
     alpha, of_columns = (scale, None) if scale is None or scale.numel() == 1 else (None, scale)
     packed_n = n if n % 16 and values.ndim == 3 else None
     if not quantizes:

@@ -15,6 +15,7 @@ from flashinfer_gemm.nn.memory import copy_to
 Device = torch.device | str | int
 
 TENSOR_FIELDS = ("values", "block_scales", "scale", "token_scale")
+Tensors = tuple[Tensor, Tensor | None, Tensor | None, Tensor | None]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -81,7 +82,10 @@ class QuantizedWeight(Description):
     @classmethod
     def from_mxfp4(cls, values: Tensor, block_scales: Tensor) -> "QuantizedWeight":
         """Takes uint8 ``[N, K/2]`` or ``[N, K/32, 16]`` values and E8M0 ``[N, K/32]`` scales."""
-        return assemble("mxfp4", values, block_scales).prepare()
+        weight = assemble("mxfp4", values, block_scales)
+        if values.ndim == block_scales.ndim:  # No quantizer gives the other shape.
+            checks.check_not_swizzled("block_scales", block_scales, torch.float8_e8m0fnu)
+        return weight.prepare()
 
     @classmethod
     def from_mxfp8(cls, values: Tensor, block_scales: Tensor) -> "QuantizedWeight":

@@ -96,7 +96,9 @@ def test_few_tokens_stay_exact_and_many_take_the_checkpoints_scheme():
 @each_dtype
 def test_mxfp4_scales_far_apart_stay_exact(drop, tokens, dtype):
     values = torch.randint(256, (32, 32), dtype=torch.uint8)
-    scales = torch.tensor([137, 137 - drop], dtype=torch.uint8).expand(32, 2)
+    scales = (
+        torch.tensor([137, 137 - drop], dtype=torch.uint8).view(torch.float8_e8m0fnu).expand(32, 2)
+    )
     weight = QuantizedWeight.from_mxfp4(values, scales).with_tokens(
         tokens, quantize_tokens="always"
     )

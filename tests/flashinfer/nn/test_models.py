@@ -25,7 +25,7 @@ def products(monkeypatch):
     seen, product = [], functional.product
 
     def record(*arguments):
-        seen.append((arguments[1].shape[0], arguments[7]))
+        seen.append((arguments[1].shape[0], arguments[4]))
         return product(*arguments)
 
     monkeypatch.setattr(functional, "product", record)

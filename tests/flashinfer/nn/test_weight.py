@@ -119,6 +119,7 @@ def test_what_could_be_misread_is_refused_by_name():
         "block_scales holds a NaN": lambda: QuantizedWeight.from_mxfp4(
             values, torch.full((128, 2), 255, dtype=torch.uint8)
         ),
+        "if they are not swizzled": lambda: QuantizedWeight.from_mxfp4(values, values[:, :2] // 2),
         "would split a block of 16": lambda: weight.columns(8, 64),
         "tokens must be one of '16bit', 'nvfp4'": lambda: weight.with_tokens("fp8_token"),
         "different static token scales": lambda: concatenate(static),

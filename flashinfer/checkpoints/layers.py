@@ -110,14 +110,21 @@ def _stacked_projection(tensors: Tensors, projection: str) -> dict[str, Tensor]:
     return {usual.get(name, name): tensor for name, tensor in members.items()}
 
 
+def expert_projections(tensors: Tensors) -> list[dict[str, Tensor]]:
+    """Returns the stacked tensors of gate, up and down. The first two may be stored as one."""
+    if all("." in key for key in tensors):
+        return list(_stack_experts(tensors).values())
+    return [_stacked_projection(tensors, name) for name in ("gate_up_proj", "down_proj")]
+
+
 def read_experts(tensors: Tensors, tokens: Tokens) -> ExpertWeights:
     """Reads a layer of experts. Separate gate and up projections are joined in that order."""
-    if all("." in key for key in tensors):
-        gate, up, down = _stack_experts(tensors).values()
-        gate_up = concatenate([read_matrix(gate, tokens), read_matrix(up, tokens)])
-        biases = [each["bias"] for each in (gate, up) if "bias" in each]
-        bias = torch.cat(biases, -1) if biases else None
-    else:
-        both, down = (_stacked_projection(tensors, name) for name in ("gate_up_proj", "down_proj"))
-        gate_up, bias = read_matrix(both, tokens), both.get("bias")
-    return ExpertWeights(gate_up, read_matrix(down, tokens), bias, down.get("bias"))
+    *first, down = expert_projections(tensors)
+    weights = [read_matrix(each, tokens) for each in first]
+    biases = [each["bias"] for each in first if "bias" in each]
+    return ExpertWeights(
+        concatenate(weights) if len(weights) > 1 else weights[0],
+        read_matrix(down, tokens),
+        torch.cat(biases, -1) if biases else None,
+        down.get("bias"),
+    )

@@ -150,9 +150,20 @@ def test_dense_layers_are_joined_and_split(name, ranks):
 EXPERTS = [name for name in NAMES if name.endswith("experts")] + ["gpt_oss"]
 
 
+def without(text):
+    return lambda tensors: [tensors.pop(key) for key in list(tensors) if text in key]
+
+
+def down_in_fp8(tensors):
+    without("down_proj")(tensors)
+    tensors |= {k: t for k, t in stored(FOLDER / "ct_fp8_channel_experts").items() if "down" in k}
+
+
 @pytest.mark.parametrize(("ranks", "split_experts"), [(1, False), (2, False), (2, True)])
-@pytest.mark.parametrize("name", [*EXPERTS, "deepseek"])
-def test_experts_are_split(name, ranks, split_experts):
+@pytest.mark.parametrize("name", [*EXPERTS, "deepseek", "two_formats"])
+def test_experts_are_split(name, ranks, split_experts, tmp_path):
+    if name == "two_formats":
+        name = altered("ct_nvfp4_experts", tmp_path, down_in_fp8)
     ours = reference(name).get_submodule(f"{LAYER}.mlp.experts")
     x = tokens(ours.down_proj.weight.shape[1])
     generator = torch.Generator().manual_seed(1)
@@ -224,6 +235,8 @@ def k_in_mxfp4(tensors):
     [
         ("ct_fp8_block", None, 2, "o_proj: 64 of 128 columns .* block of 128"),
         ("modelopt_nvfp4_gpt_oss", None, 1, "experts: vLLM cannot read"),
+        ("ct_nvfp4_experts", without("experts.3."), 1, "experts have the shapes"),
+        ("gpt_oss", without("_proj_bias"), 1, "experts: a bias is missing"),
         ("modelopt_fp8", ignore_k, 1, "qkv_proj: .*only some are quantized"),
         ("modelopt_fp8", k_in_mxfp4, 1, "qkv_proj: .*schemes differ"),
         ("ct_nvfp4", lambda t: t.pop(f"{LAYER}.mlp.up_proj.weight_scale"), 1, "scale is missing"),

@@ -42,11 +42,21 @@ class ExpertsMethod(FusedMoEMethodBase):
         self.interleaved = "gate_up_proj_blocks" in outlines
         if "gate_up_proj" in outlines:
             raise ValueError("vLLM cannot read experts that ModelOpt stored as one tensor")
+        # The loader pads whatever it is given, so it would not notice a wrong size.
         weights = layers.read_experts(outlines, tokens)
-        self.has_bias = weights.down_bias is not None
-        # It serves both projections, and follows the one whose scales are as they were stored.
-        self.staging = Staging(weights.down, weights.down.origin or ())
-        self.weight_dtype = self.staging.format  # vLLM's loader for gpt-oss asks for this.
+        count, hidden, inner = (
+            self.moe.num_logical_experts,
+            layer.hidden_size,
+            self.moe.intermediate_size,
+        )
+        stored = [list(weights.gate_up.shape), list(weights.down.shape)]
+        if stored != (wanted := [[count, 2 * inner, hidden], [count, hidden, inner]]):
+            raise ValueError(f"the experts have the shapes {stored}, but the model needs {wanted}")
+        if (weights.down_bias is not None) != self.moe.has_bias:
+            raise ValueError("a bias is missing" if self.moe.has_bias else "the model has no bias")
+        gate, *_, down = layers.expert_projections(outlines)
+        self.stagings = {"w13_": Staging(gate, tokens), "w2_": Staging(down, tokens)}
+        self.weight_dtype = weights.down.format  # vLLM's loader for gpt-oss asks for this.
 
     def create_weights(
         self,
@@ -57,16 +67,16 @@ class ExpertsMethod(FusedMoEMethodBase):
         params_dtype: torch.dtype,
         **attributes: Any,
     ) -> None:
-        unit = max(self.staging.traits.block, 16)
+        unit = max(16, *(staging.traits.block for staging in self.stagings.values()))
         self.inner = unit * count_blocks(self.moe.intermediate_size, unit * self.moe.tp_size)
         sizes = {"w13_": (2 * self.inner, hidden_size), "w2_": (hidden_size, self.inner)}
         for prefix, (n, k) in sizes.items():
-            rows = num_experts, n
-            new = {name: self.staging.allocate(name, rows, k) for name in self.staging.fields}
-            if self.has_bias:
+            staging, rows = self.stagings[prefix], (num_experts, n)
+            new = {name: staging.allocate(name, rows, k) for name in staging.fields}
+            if self.moe.has_bias:
                 new["bias"] = torch.nn.Parameter(torch.zeros(rows, dtype=params_dtype), False)
             for name, parameter in new.items():
-                loader: Any = partial(self._load, layer, name)
+                loader: Any = partial(self._load, layer, staging, name)
                 loader.supports_moe_loading = True
                 set_weight_attrs(parameter, attributes | {"weight_loader": loader})
                 layer.register_parameter(prefix + name, parameter)
@@ -74,6 +84,7 @@ class ExpertsMethod(FusedMoEMethodBase):
     def _load(
         self,
         layer: Any,
+        staging: Staging,
         name: str,
         param: Tensor,
         loaded_weight: Tensor,
@@ -95,13 +106,13 @@ class ExpertsMethod(FusedMoEMethodBase):
             return False
         target, start = param.data[expert], self.moe.tp_rank * self.inner
         rows = len(target) if shard_id == "w2" else self.inner * self.moe.tp_size
-        source = loaded_weight if name == "bias" else self.staging.spread(name, loaded_weight, rows)
+        source = loaded_weight if name == "bias" else staging.spread(name, loaded_weight, rows)
         if shard_id != "w2":
             target = target.chunk(2)[shard_id == "w3"]
             source = source[start : start + self.inner]
         elif name == "bias":  # The ranks' results are added, so only one has it.
             source = source * (self.moe.tp_rank == 0)
-        elif width := self.staging.width(name):
+        elif width := staging.width(name):
             source = source[:, start // width : (start + self.inner) // width]
         _copy_to_corner(target, source)
         return True
@@ -109,10 +120,10 @@ class ExpertsMethod(FusedMoEMethodBase):
     def process_weights_after_loading(self, layer: Any) -> None:
         with naming(layer.layer_name):
             layer.quantized = QuantizedExperts(
-                self.staging.take(layer, "w13_"),
-                self.staging.take(layer, "w2_"),
-                gate_up_bias=layer.w13_bias if self.has_bias else None,
-                down_bias=layer.w2_bias if self.has_bias else None,
+                self.stagings["w13_"].take(layer, "w13_"),
+                self.stagings["w2_"].take(layer, "w2_"),
+                gate_up_bias=layer.w13_bias if self.moe.has_bias else None,
+                down_bias=layer.w2_bias if self.moe.has_bias else None,
                 activation=self.activation,
                 interleaved=self.interleaved,
             )

@@ -24,11 +24,7 @@ class LinearMethod(LinearMethodBase):
         # vLLM reads this weight back by multiplying it with an identity, which must not be rounded.
         is_read_back = prefix.endswith("kv_b_proj")
         first, *others = (
-            Staging(
-                layers.read_matrix(tensors, "16bit" if is_read_back else tokens),
-                layers.weight_tensors(tensors),
-            )
-            for tensors, tokens in parts
+            Staging(tensors, "16bit" if is_read_back else tokens) for tensors, tokens in parts
         )
         for other in others:
             if vars(other) != vars(first):

@@ -4,13 +4,12 @@ vLLM cuts layers for its ranks and joins them, along their rows. So every scale 
 for each row that it covers, which lets any cut keep the stored numbers exactly.
 """
 
-from collections.abc import Iterable
-
 import torch
 from torch import Tensor
 
+from flashinfer_gemm.checkpoints import layers
 from flashinfer_gemm.nn import QuantizedWeight
-from flashinfer_gemm.nn.formats import BLOCK_FP8_ROWS, TRAITS, count_blocks
+from flashinfer_gemm.nn.formats import BLOCK_FP8_ROWS, TRAITS, Tokens, count_blocks
 from flashinfer_gemm.nn.weight import assemble
 
 
@@ -22,15 +21,16 @@ def _shared(scales: Tensor, count: int, dim: int) -> Tensor:
 
 
 class Staging:
-    """Handles the tensors of some ``names``, which the checkpoint has for weights like ``like``."""
+    """Handles the tensors of one layer, whose ``outlines`` tell their names and their format."""
 
-    def __init__(self, like: QuantizedWeight, names: Iterable[str]) -> None:
+    def __init__(self, outlines: layers.Tensors, tokens: Tokens) -> None:
+        like = layers.read_matrix(outlines, tokens)
         self.format, self.tokens = like.format, like.tokens
         self.traits = TRAITS[like.format]
         self.is_static = like.token_scale is not None
         scales = like.block_scales
         self.shares_blocks = scales is not None and scales.shape[-2] != like.shape[-2]
-        self.fields = {name: self._field(name) for name in names}
+        self.fields = {name: self._field(name) for name in layers.weight_tensors(outlines)}
 
     def _field(self, name: str) -> str:
         if name in ("weight", "weight_packed"):

@@ -84,6 +84,9 @@ class ColumnEpilogue {
     terms_.scale *= tensor_scale;
   }
 
+  // `terms` include the tensor's scale.
+  __device__ ColumnEpilogue(const Problem& p, Terms terms) : p_(p), terms_(terms) {}
+
   __device__ uint16_t operator()(int row, float sum) const {
     const float* rows = p_.epilogue.row_scales;
     const float value[2] = {fmaf(sum, rows ? terms_.scale * rows[row] : terms_.scale, terms_.bias)};

@@ -6,13 +6,22 @@ PORTABLE = "gemm_portable"
 HOPPER_GROUPED = "gemm_sm90_grouped"
 
 # In order of preference: a call goes to the first that serves the GPU and wants the call.
-MODULES = ("gemm_sm103", "gemm_sm100", "gemm_sm120", "gemm_sm90", HOPPER_GROUPED, PORTABLE)
+MODULES = (
+    "gemm_sm103",
+    "gemm_sm100",
+    "gemm_sm120",
+    "gemm_sm90",
+    HOPPER_GROUPED,
+    "gemm_pipelined_fp8",
+    "gemm_pipelined",
+    PORTABLE,
+)
 
 # Whether a module takes only calls with groups, or only those without. It is not loaded for others.
 GROUPED = {"gemm_sm90": False, HOPPER_GROUPED: True}
 
 # A kernel of any other module has its results checked before its first use on a device.
-RUN_ON_HARDWARE = frozenset({"gemm_sm90", HOPPER_GROUPED, PORTABLE})
+RUN_ON_HARDWARE = frozenset({"gemm_sm90", HOPPER_GROUPED, "gemm_pipelined", PORTABLE})
 
 
 def why_switched_off(module: str) -> str | None:

@@ -1,0 +1,1 @@
+"""The pipelined kernel, forced on the present GPU."""

@@ -1,0 +1,128 @@
+// How the pipelined kernel divides a problem among blocks and warps, and what that takes of an SM.
+#pragma once
+
+#include <algorithm>
+
+#include "csrc/gemm/pack_weights.h"
+#include "csrc/gemm/problem.h"
+
+namespace flashinfer::gemm::pipelined {
+
+// The tensor cores that a module's kernels use.
+enum class Cores { k16Bit, kFp8 };
+
+// A stage holds this much of K, and a warp multiplies this many weights by all tokens of its tile.
+constexpr int kStep = kPackedTileColumns;
+constexpr int kWarpWeights = 2 * kPackedTileRows;
+
+// Each format has two kernels, which differ in how many sums they have registers for.
+enum class Size { kNarrow, kWide };
+
+// A kernel takes the tokens of a tile in slices, and skips those that the tile lacks.
+struct Limits {
+  int slice;   // tokens
+  int slices;  // of a tile
+  // The two lengths that the ring of stages can have. The wait for a stage needs a constant.
+  int short_ring, long_ring;
+};
+
+FLASHINFER_HOST_DEVICE constexpr Limits limits_of(Size size) {
+  return size == Size::kNarrow ? Limits{16, 2, 4, 8} : Limits{32, 4, 3, 3};
+}
+
+// The kernel's launch bound: this many warps may have all 65536 registers of an SM.
+constexpr int most_warps(Format format, Size size) {
+  return size == Size::kWide ? 8 : weights_of(format).bits == 8 ? 12 : 16;
+}
+
+// The tokens that a tile can have.
+constexpr int kWidths[] = {16, 32, 64, 96, 128};
+
+constexpr Size size_of(int width) { return width <= 32 ? Size::kNarrow : Size::kWide; }
+
+// A slice's sums leave a warp through shared memory as [token][weight], padded against bank
+// conflicts.
+constexpr int kSumsPitch = kWarpWeights + 4;
+
+FLASHINFER_HOST_DEVICE constexpr bool has_kernel(Format format, Cores cores) {
+  return cores == Cores::k16Bit || mma_of(format) == MmaType::kFp8;
+}
+
+// Whether a kernel that runs first has to widen the tokens into the workspace.
+FLASHINFER_HOST_DEVICE constexpr bool widens_tokens(Format format, Cores cores) {
+  return cores == Cores::k16Bit && tokens_of(format).bits < 16;
+}
+
+// The bytes of one step of a team. In this order it has the tokens, each warp's weights, the
+// tokens' scales and each warp's scales.
+struct StageLayout {
+  FLASHINFER_HOST_DEVICE constexpr StageLayout(Format format, Cores cores, int width)
+      : token_row(cores == Cores::kFp8 ? kStep : 2 * kStep),
+        tokens(width * token_row),
+        token_scales(tokens_of(format).scale == ScaleType::kFloat ? 4 * width : 0),
+        warp_values(weights_of(format).bytes(kWarpWeights * kStep)),
+        warp_scales(scale_bytes(weights_of(format))) {}
+
+  FLASHINFER_HOST_DEVICE constexpr int values_at(int warp) const {
+    return tokens + warp * warp_values;
+  }
+  FLASHINFER_HOST_DEVICE constexpr int token_scales_at(int warps) const { return values_at(warps); }
+  FLASHINFER_HOST_DEVICE constexpr int scales_at(int warps, int warp) const {
+    return token_scales_at(warps) + token_scales + warp * warp_scales;
+  }
+  FLASHINFER_HOST_DEVICE constexpr int bytes(int warps) const {
+    return round_up(scales_at(warps, warps), 128);
+  }
+
+  int token_row, tokens, token_scales, warp_values, warp_scales;
+
+ private:
+  // Swizzled scales come as a word for each row, and a float stands for the whole warp.
+  static FLASHINFER_HOST_DEVICE constexpr int scale_bytes(OperandTraits weights) {
+    if (weights.packing == Packing::kTiles) return 2 * packed_tile_scale_bytes(weights);
+    if (weights.has_swizzled_scales()) return 4 * kWarpWeights;
+    return weights.scale == ScaleType::kFloat ? 4 : 0;
+  }
+};
+
+// A block is `teams` teams of `warps` warps. The warps of a team share its tokens and have their
+// own weights. Teams take turns at the steps of K, so their number alone decides the order of
+// additions.
+struct Plan {
+  Size size;
+  int width;
+  int warps;
+  int teams;
+  int stages;
+
+  int tile_weights() const { return warps * kWarpWeights; }
+};
+
+inline int shared_bytes(Format format, Cores cores, const Plan& plan) {
+  const int ring = plan.stages * StageLayout(format, cores, plan.width).bytes(plan.warps);
+  const int sums = plan.warps * limits_of(plan.size).slice * kSumsPitch * sizeof(float);
+  return plan.teams * std::max(ring, sums);
+}
+
+// The tokens as `widen_tokens` leaves them in the workspace: [batches][rows][K], contiguous.
+struct WideTokens {
+  explicit WideTokens(const Problem& p)
+      : batches(p.a.batch_stride || p.a.scale_batch_stride ? p.batch : 1),
+        rows(p.groups.a_rows ? p.groups.a_row_count : p.m),
+        row_bytes(int64_t{2} * p.k) {}
+
+  int64_t bytes() const { return row_bytes * rows * batches; }
+  int64_t units() const { return bytes() / 32; }
+
+  int batches, rows;
+  int64_t row_bytes;
+};
+
+cudaError_t widen_tokens(const Problem& problem, const LaunchContext& context);
+
+// Launches the kernel of this width. It reads `tokens` in place of `problem.a`.
+template <Cores kCores, Size kSize>
+cudaError_t multiply(const Problem& problem, const Operand& tokens, const Plan& plan,
+                     const LaunchContext& context);
+
+}  // namespace flashinfer::gemm::pipelined

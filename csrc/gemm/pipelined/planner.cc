@@ -1,0 +1,112 @@
+#include "csrc/gemm/pipelined/planner.h"
+
+#include <cmath>
+#include <iterator>
+
+#include "csrc/gemm/tile_grid.h"
+
+namespace flashinfer::gemm::pipelined {
+namespace {
+
+// The driver keeps this much shared memory for each block.
+constexpr int kReservedBytes = 1024;
+
+// A block has three barriers, and an SM may have as few as 16.
+constexpr int kMostBlocks = 5;
+
+// The kernels count tiles, a row's bytes and a matrix's chunks of 16 bytes in 32 bits.
+constexpr int kLargestSide = 1 << 24;
+constexpr double kLargestBytes = 0x1p35;
+
+// At least the bytes of a matrix in any layout.
+double span(int rows, int64_t stride, int k) {
+  return (rows - 1.0) * std::max<int64_t>(stride, k) + 2.0 * k;
+}
+
+}  // namespace
+
+const char* why_not(const Problem& p, Cores cores) {
+  if (!has_kernel(p.format, cores)) return "the operands are not both FP8";
+  if (cores == Cores::kFp8 && p.batch_invariant) return "batch_invariant is set";
+  if (p.a.type == Fp8Type::kE5m2 || p.b.type == Fp8Type::kE5m2) return "an operand is e5m2";
+  if (p.has_odd_rows()) return "K is not a multiple of 32";
+  if (weights_of(p.format).scale == ScaleType::kFloat &&
+      int64_t{1} << p.b.scale_rows_log2 < kWarpWeights) {
+    return "fewer than 32 weights share a scale";
+  }
+  if (std::max({p.m, p.n, p.k}) > kLargestSide) return "M, N or K is above 2^24";
+  const WideTokens wide(p);
+  const double bytes = std::max(
+      {widens_tokens(p.format, cores) ? wide.batches * double(wide.rows) * wide.row_bytes : 0.0,
+       span(wide.rows, p.a.row_stride, p.k), span(p.n, p.b.row_stride, p.k)});
+  return bytes < kLargestBytes ? nullptr : "an operand spans 32 GiB or more";
+}
+
+const char* why_no_default(const Problem& p, Cores cores) {
+  if (const char* reason = why_not(p, cores)) return reason;
+  const bool few = widens_tokens(p.format, cores) && typical_rows(p) <= 16 && !p.batch_invariant;
+  return few ? "so few tokens are not worth a launch that widens them" : nullptr;
+}
+
+int resident_blocks(Format format, Cores cores, const Plan& plan, const Device& device) {
+  return std::min({kMostBlocks, most_warps(format, plan.size) / (plan.warps * plan.teams),
+                   (device.shared_bytes_per_block + kReservedBytes) /
+                       (shared_bytes(format, cores, plan) + kReservedBytes)});
+}
+
+std::vector<Plan> plans_of_width(const Problem& p, Cores cores, const Device& device, int width) {
+  std::vector<Plan> plans;
+  const Size size = size_of(width);
+  const Limits limits = limits_of(size);
+  for (int warps = 1; warps <= 8; warps *= 2) {
+    if (warps * limits.slice < width) continue;
+    if (TileGrid(p, p.n, width, warps * kWarpWeights).blocks() == 0) continue;
+    for (int teams = 1; warps * teams <= most_warps(p.format, size); teams *= 2) {
+      if (p.batch_invariant && teams > 1) break;
+      for (int stages = limits.short_ring; stages <= limits.long_ring; stages *= 2) {
+        const Plan plan{size, width, warps, teams, stages};
+        if (resident_blocks(p.format, cores, plan, device) > 0) plans.push_back(plan);
+      }
+    }
+  }
+  return plans;
+}
+
+double estimate(const Problem& p, Cores cores, const Device& device, const Plan& plan) {
+  const int64_t blocks = strips(p, plan.width) * ceil_div(p.n, plan.tile_weights());
+  const int64_t per_sm = ceil_div(blocks, device.sm_count);
+  const int resident = resident_blocks(p.format, cores, plan, device);
+  const double rounds = ceil_div(ceil_div(p.k, kStep), plan.teams);
+  const double warp_step = 7.0 * plan.width + 200;
+  const double loads =
+      plan.teams * StageLayout(p.format, cores, plan.width).bytes(plan.warps) / 32.0;
+  const double busy = per_sm * rounds * std::max(plan.warps * plan.teams / 4.0 * warp_step, loads);
+  const double alone =
+      ceil_div(per_sm, resident) * rounds * (warp_step + 1200.0 / (plan.stages - 1));
+  return std::hypot(busy, alone) + 2000.0 * ceil_div(per_sm, resident);
+}
+
+std::optional<Plan> best_plan(const Problem& p, Cores cores, const Device& device, int width) {
+  std::optional<Plan> best;
+  double shortest = INFINITY;
+  if (why_not(p, cores)) return best;
+  for (const Plan& plan : plans_of_width(p, cores, device, width)) {
+    const double time = estimate(p, cores, device, plan);
+    if (time < shortest) shortest = time, best = plan;
+  }
+  return best;
+}
+
+int default_width(const Problem& p, Cores cores, const Device& device) {
+  if (why_no_default(p, cores)) return kNoTactic;
+  int best = kNoTactic;
+  double shortest = INFINITY;
+  for (size_t i = 0; i < std::size(kWidths); ++i) {
+    const std::optional<Plan> plan = best_plan(p, cores, device, kWidths[i]);
+    const double time = plan ? estimate(p, cores, device, *plan) : INFINITY;
+    if (time < shortest) shortest = time, best = i;
+  }
+  return best;
+}
+
+}  // namespace flashinfer::gemm::pipelined

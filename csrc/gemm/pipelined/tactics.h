@@ -1,0 +1,52 @@
+// The tactics of both pipelined modules: one for each width of a tile.
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "csrc/gemm/pipelined/planner.h"
+
+namespace flashinfer::gemm::pipelined {
+
+template <Cores kCores, int kWidth>
+cudaError_t run(const Problem& p, const Device& device, const LaunchContext& context) {
+  Operand tokens = p.a;
+  if constexpr (kCores == Cores::k16Bit) {
+    if (widens_tokens(p.format, kCores)) {
+      FLASHINFER_TRY(widen_tokens(p, context));
+      const WideTokens wide(p);
+      tokens.data = context.workspace;
+      tokens.row_stride = wide.row_bytes;
+      tokens.batch_stride = wide.batches > 1 ? wide.rows * wide.row_bytes : 0;
+    }
+  }
+  const Plan plan = best_plan(p, kCores, device, kWidth).value();
+  return multiply<kCores, size_of(kWidth)>(p, tokens, plan, context);
+}
+
+template <Cores kCores, int kWidth>
+Tactic tactic() {
+  static const std::string name =
+      (kCores == Cores::kFp8 ? "pipelined_fp8_" : "pipelined_") + std::to_string(kWidth);
+  return {name.c_str(),
+          [](const Problem& p, const Device& device) {
+            return best_plan(p, kCores, device, kWidth).has_value();
+          },
+          [](const Problem& p, const Device&) -> size_t {
+            return widens_tokens(p.format, kCores) ? WideTokens(p).bytes() : 0;
+          },
+          run<kCores, kWidth>};
+}
+
+template <Cores kCores, size_t... kIndices>
+std::vector<Tactic> tactics(std::index_sequence<kIndices...>) {
+  return {tactic<kCores, kWidths[kIndices]>()...};
+}
+
+template <Cores kCores>
+const std::vector<Tactic>& tactics() {
+  static const auto all = tactics<kCores>(std::make_index_sequence<std::size(kWidths)>());
+  return all;
+}
+
+}  // namespace flashinfer::gemm::pipelined

@@ -1,0 +1,170 @@
+// Seeded property tests of the pipelined kernel's plans, on described cards.
+#include <cmath>
+#include <random>
+#include <sstream>
+
+#include "csrc/gemm/pipelined/planner.h"
+#include "csrc/gemm/tile_grid.h"
+#include "tests/csrc/expect.h"
+
+namespace flashinfer::gemm::pipelined {
+namespace {
+
+struct Card {
+  const char* name;
+  Device device;
+  int shared_bytes_per_sm;
+};
+
+constexpr Card kCards[] = {
+    {"A100", {0, 108, 163 << 10, 1410000, 1593000, 5120}, 164 << 10},
+    {"A10", {0, 72, 99 << 10, 1695000, 6251000, 384}, 100 << 10},
+    {"L4", {0, 58, 99 << 10, 2040000, 6251000, 192}, 100 << 10},
+    {"L40S", {0, 142, 99 << 10, 2520000, 9001000, 384}, 100 << 10},
+    {"RTX 4090", {0, 128, 99 << 10, 2520000, 10501000, 384}, 100 << 10},
+    {"RTX 5090", {0, 170, 99 << 10, 2407000, 14001000, 512}, 100 << 10},
+    {"GB10", {0, 48, 99 << 10, 2418000, 4266000, 256}, 100 << 10},
+    {"H100", {0, 132, 227 << 10, 1980000, 2619000, 5120}, 228 << 10},
+};
+
+std::mt19937 generator;
+
+// From 1 to `most`, with every order of magnitude as likely as any other.
+int any_size(double most) { return std::pow(most + 1, generator() * 0x1p-32); }
+
+Problem problem(Format format, int m, int n, int k) {
+  Problem p;
+  p.format = format;
+  p.m = m, p.n = n, p.k = k;
+  p.b.scale_rows_log2 = 7;
+  return p;
+}
+
+void describe(const Card& card, const Problem& p) {
+  std::ostringstream text;
+  text << card.name << ' ' << traits_of(p.format).name << ' ' << p.batch << " x " << p.m << " x "
+       << p.n << " x " << p.k;
+  test_context = text.str();
+}
+
+Plan default_plan(const Problem& p, Cores cores, const Device& device) {
+  const int width = default_width(p, cores, device);
+  EXPECT(width != kNoTactic);
+  return best_plan(p, cores, device, kWidths[width]).value();
+}
+
+bool is_power_of_two(int number) { return number > 0 && (number & (number - 1)) == 0; }
+
+void check_fits(const Problem& p, Cores cores, const Card& card, const Plan& plan) {
+  const Limits limits = limits_of(plan.size);
+  const int bytes = shared_bytes(p.format, cores, plan);
+  const int resident = resident_blocks(p.format, cores, plan, card.device);
+  EXPECT(bytes <= card.device.shared_bytes_per_block);
+  EXPECT(resident >= 1 && resident * (bytes + 1024) <= card.shared_bytes_per_sm);
+  EXPECT(resident * plan.warps * plan.teams <= most_warps(p.format, plan.size));
+  // What the kernel takes for granted.
+  EXPECT(plan.width % limits.slice == 0 && plan.width <= limits.slice * limits.slices);
+  EXPECT(plan.width <= plan.warps * limits.slice);
+  EXPECT(is_power_of_two(plan.warps) && is_power_of_two(plan.teams));
+  EXPECT(plan.stages == limits.short_ring || plan.stages == limits.long_ring);
+  EXPECT(!p.batch_invariant || plan.teams == 1);
+}
+
+// The tiles must cover each row of each batch or group once, in each strip of weights.
+void check_covers(const Problem& p, const Plan& plan) {
+  const TileGrid grid(p, p.n, plan.width, plan.tile_weights());
+  const int n_tiles = ceil_div(p.n, plan.tile_weights());
+  std::vector<int> visits(size_t(p.is_grouped() ? 1 : p.batch) * p.m * n_tiles);
+  for (uint32_t block = 0; block < grid.blocks(); ++block) {
+    const BlockTile tile = grid.tile(p, block);
+    if (!tile.exists()) continue;
+    const auto [batch, m, n] = tile.first;
+    const int end = std::min(m + plan.width, tile.end_m);
+    EXPECT(batch < p.batch && n < p.n && n % plan.tile_weights() == 0);
+    if (p.is_grouped()) EXPECT(p.groups.offsets[batch] <= m && end <= p.groups.offsets[batch + 1]);
+    for (int row = m; row < end; ++row) {
+      ++visits.at(((p.is_grouped() ? 0 : batch) * p.m + row) * n_tiles + n / plan.tile_weights());
+    }
+  }
+  EXPECT(std::all_of(visits.begin(), visits.end(), [](int count) { return count == 1; }));
+}
+
+void check_random_problems(const Card& card) {
+  for (int i = 0; i < 300; ++i) {
+    Problem p =
+        problem(Format{i % kFormatCount}, any_size(2000), any_size(9000), 32 * any_size(600));
+    p.batch_invariant = generator() % 4 == 0;
+    std::vector<int32_t> offsets;
+    if (generator() % 4 == 0) {
+      p.batch = any_size(100);
+      offsets = {0, p.m};
+      for (int group = 1; group < p.batch; ++group) offsets.push_back(generator() % (p.m + 1));
+      std::sort(offsets.begin(), offsets.end());
+      p.groups.offsets = offsets.data();
+    } else if (generator() % 4 == 0) {
+      p.batch = any_size(4);
+    }
+    describe(card, p);
+    for (const Cores cores : {Cores::k16Bit, Cores::kFp8}) {
+      if (cores == Cores::kFp8 && why_not(p, cores)) continue;
+      for (const int width : kWidths) {
+        // Every tactic takes every shape, even with 99 KB.
+        const std::optional<Plan> best = best_plan(p, cores, card.device, width);
+        EXPECT(best.has_value());
+        for (const Plan& plan : plans_of_width(p, cores, card.device, width)) {
+          check_fits(p, cores, card, plan);
+        }
+        if (i % 4 == 0) check_covers(p, *best);
+      }
+    }
+    // Were some values of M left to the portable kernel, they would get other bits.
+    if (p.batch_invariant) EXPECT(default_width(p, Cores::k16Bit, card.device) != kNoTactic);
+    if (p.batch_invariant) EXPECT(default_width(p, Cores::kFp8, card.device) == kNoTactic);
+  }
+}
+
+void check_layers_of_a_model(const Card& card) {
+  const int sms = card.device.sm_count;
+  for (int format = 0; format < kFormatCount; ++format) {
+    for (const auto& [n, k] : {std::pair{4096, 4096}, {6144, 4096}, {28672, 4096}, {4096, 14336}}) {
+      for (const int m : {17, 64, 200, 1000, 4096}) {
+        const Problem p = problem(Format{format}, m, n, k);
+        describe(card, p);
+        const Plan plan = default_plan(p, Cores::k16Bit, card.device);
+        const int blocks = TileGrid(p, n, plan.width, plan.tile_weights()).blocks();
+        // SMs have work for most of the time, and large problems widen each weight seldom.
+        EXPECT(blocks >= (m < 1000 ? 0.35 : 0.7) * round_up(blocks, sms));
+        EXPECT(m < 4096 || plan.width >= 96);
+      }
+    }
+  }
+}
+
+void check_refusals() {
+  test_context = "refusals";
+  const auto takes = [](Problem p) { return !why_not(p, Cores::k16Bit); };
+  Problem p = problem(Format::kFp8Groupwise, 64, 256, 256);
+  EXPECT(takes(p) && !why_not(p, Cores::kFp8));
+  p.b.scale_rows_log2 = 4;
+  EXPECT(!takes(p));
+  p = problem(Format::kFp8, 64, 256, 256);
+  p.b.type = Fp8Type::kE5m2;
+  EXPECT(!takes(p));
+  EXPECT(!takes(problem(Format::kNvfp4, 64, 256, 48)));
+  EXPECT(takes(problem(Format::kBf16Nvfp4, 64, 256, 48)));
+  EXPECT(why_not(problem(Format::kBf16Fp8, 64, 256, 256), Cores::kFp8));
+  EXPECT(!takes(problem(Format::kFp8, 1 << 24, 16, 1 << 12)));
+  EXPECT(!takes(problem(Format::kBf16Fp8, INT32_MAX, INT32_MAX, 16)));
+}
+
+}  // namespace
+}  // namespace flashinfer::gemm::pipelined
+
+int main() {
+  using namespace flashinfer::gemm::pipelined;
+  for (const Card& card : kCards) {
+    check_random_problems(card);
+    check_layers_of_a_model(card);
+  }
+  check_refusals();
+}

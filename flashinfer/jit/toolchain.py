@@ -94,6 +94,8 @@ def find_toolchain() -> Toolchain:
         toolkit = arch.Toolkit.parse(".".join(version))
     except arch.ArchError as error:
         raise JITError(f"{nvcc}: {error}") from error
+    if toolkit < (12, 8):
+        raise JITError(f"{nvcc} is CUDA {toolkit}, and the kernels need 12.8 or later")
 
     cuda_include = Path(include[1])
     soname = f"libcudart.so.{toolkit.major}"

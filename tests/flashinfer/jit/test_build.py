@@ -135,9 +135,10 @@ def test_missing_cutlass_names_the_remedy(toolkit, spec, tmp_path, monkeypatch):
         build(dataclasses.replace(spec, external=["cutlass"]))
 
 
-def test_a_toolkit_that_is_too_old_is_named(toolkit, tmp_path, monkeypatch):
-    install_toolkit(monkeypatch, tmp_path / "old", "12.4.131")
-    with pytest.raises(JITError, match=r"old/bin/nvcc: CUDA toolkit '12\.4\.131'"):
+@pytest.mark.parametrize("version", ["12.4.131", "12.6.85"])
+def test_a_toolkit_that_is_too_old_is_named(toolkit, tmp_path, monkeypatch, version):
+    install_toolkit(monkeypatch, tmp_path / "old", version)
+    with pytest.raises(JITError, match=rf"old/bin/nvcc.* CUDA .*{version[:4]}"):
         find_toolchain()
 
 

@@ -36,7 +36,8 @@ bool is_128x4(const Layout& layout, int rows, int k, int block) {
 
 template <typename Config>
 void check_block_scales(const char* what) {
-  for (const auto& [m, n, k] : {std::array{1, 8, 128}, {129, 392, 2176}, {300, 128, 768}}) {
+  for (const auto& [m, n, k] :
+       {std::array{1, 8, 128}, {129, 392, 2176}, {300, 128, 768}, {44, 160, 288}}) {
     const auto shape = cute::make_shape(m, n, k, 1);
     expect(is_128x4(Config::tile_atom_to_shape_SFA(shape), m, k, Config::SFVecSize), what);
     expect(is_128x4(Config::tile_atom_to_shape_SFB(shape), n, k, Config::SFVecSize), what);
@@ -48,10 +49,10 @@ void check_group_scales(int64_t row_stride, int64_t k_stride) {
   Operand operand;
   operand.scale_row_stride = row_stride;
   operand.scale_k_stride = k_stride;
-  const auto layout = group_scale_layout<kRowsPerScale>(operand, 384, 640);
-  bool agrees = true;
-  for (int row = 0; row < 384; ++row) {
-    for (int column = 0; column < 640; column += 64) {
+  const auto layout = group_scale_layout<kRowsPerScale>(operand, 320, 576);
+  bool agrees = cute::size<1>(layout) == 640;
+  for (int row = 0; row < 320; ++row) {
+    for (int column = 0; column < 576; column += 64) {
       agrees &=
           layout(row, column, 0) == row / kRowsPerScale * row_stride + column / 128 * k_stride;
     }
@@ -59,7 +60,9 @@ void check_group_scales(int64_t row_stride, int64_t k_stride) {
   expect(agrees, "groupwise scales follow their strides");
 }
 
-bool supported_after(Format format, const std::function<void(Problem&)>& change) {
+using Change = std::function<void(Problem&)>;
+
+Problem changed(Format format, const Change& change) {
   Problem p;
   p.format = format;
   p.m = 33;
@@ -67,35 +70,63 @@ bool supported_after(Format format, const std::function<void(Problem&)>& change)
   p.k = 512;
   p.b.scale_rows_log2 = format == Format::kFp8Groupwise ? 7 : 0;
   change(p);
-  return is_supported(format, p);
+  return p;
+}
+
+void expect_taken(Format format, const char* what, const Change& change) {
+  expect(!why_unsupported(changed(format, change)), what);
+}
+
+// `words` must be part of the reason.
+void expect_declined(Format format, const char* words, const Change& change) {
+  const char* reason = why_unsupported(changed(format, change));
+  expect(reason && std::strstr(reason, words), words);
+}
+
+void make_batch(Problem& p) {
+  p.batch = 2;
+  p.a.batch_stride = p.b.batch_stride = 1 << 20;
+  p.a.scale_batch_stride = 128 * 16;
+  p.b.scale_batch_stride = 256 * 16;
 }
 
 void check_support() {
-  alignas(16) static char memory[16];
+  alignas(16) static float memory[4];
   for (const Format format :
        {Format::kFp8, Format::kFp8Groupwise, Format::kMxfp8, Format::kNvfp4, Format::kMxfp4}) {
-    const auto refused = [&](const char* what, const std::function<void(Problem&)>& change) {
-      expect(!supported_after(format, change), what);
+    const auto declined = [&](const char* words, const Change& change) {
+      expect_declined(format, words, change);
     };
-    expect(supported_after(format, [](Problem&) {}), "a plain problem");
-    refused("another format", [](Problem& p) { p.format = Format::kBf16Nvfp4; });
-    refused("shuffled weights", [](Problem& p) { p.b_layout = WeightLayout::kShuffled; });
-    refused("8x4 scales", [](Problem& p) { p.a_scales_8x4 = true; });
-    refused("alpha per row",
-            [](Problem& p) { p.epilogue.row_scales = reinterpret_cast<float*>(memory); });
-    refused("a bias", [](Problem& p) { p.epilogue.bias = memory; });
-    refused("e5m2", [](Problem& p) { p.b.type = Fp8Type::kE5m2; });
-    refused("batch invariance", [](Problem& p) { p.batch_invariant = true; });
-    refused("a misaligned result", [](Problem& p) { p.out = memory + 2; });
-    refused("misaligned rows", [](Problem& p) { p.out_row_stride = 260; });
-    refused("a broadcast operand", [](Problem& p) { p.batch = 2; });
+    expect_taken(format, "a plain problem", [](Problem&) {});
+    expect_taken(format, "K and N inside a tile", [](Problem& p) { p.n = p.k = 96; });
+    expect_taken(format, "the whole epilogue", [](Problem& p) {
+      p.epilogue.row_scales = memory + 1;
+      p.epilogue.bias = p.epilogue.column_scales = memory;
+    });
+    declined("differ", [](Problem& p) { p.format = Format::kBf16Nvfp4; });
+    declined("grouped", [](Problem& p) { p.groups.offsets = &p.m; });
+    declined("shuffled", [](Problem& p) { p.b_layout = WeightLayout::kShuffled; });
+    declined("bias", [](Problem& p) { p.epilogue.bias = memory + 1; });
+    declined("column scales", [](Problem& p) { p.epilogue.column_scale_stride = 258; });
+    declined("e5m2", [](Problem& p) { p.b.type = Fp8Type::kE5m2; });
+    declined("invariant", [](Problem& p) { p.batch_invariant = true; });
+    declined("N is", [](Problem& p) { p.n = 100; });
+    declined("result", [](Problem& p) { p.out = memory + 1; });
+    declined("result", [](Problem& p) { p.out_row_stride = 260; });
+    declined("share", [](Problem& p) { p.batch = 2; });
   }
-  expect(supported_after(Format::kNvfp4, [](Problem& p) { p.k = 64; }), "whole tiles of scales");
-  expect(!supported_after(Format::kNvfp4, [](Problem& p) { p.k = 96; }), "padded NVFP4 scales");
-  expect(!supported_after(Format::kMxfp4, [](Problem& p) { p.k = 64; }), "padded MXFP4 scales");
-  expect(!supported_after(Format::kMxfp8, [](Problem& p) { p.k = 64; }), "padded MXFP8 scales");
-  expect(supported_after(Format::kFp8Groupwise, [](Problem& p) { p.n = 64; }), "a short N group");
-  expect(!supported_after(Format::kFp8Groupwise, [](Problem& p) { p.k = 64; }), "a short K group");
+  expect_declined(Format::kNvfp4, "8x4", [](Problem& p) { p.a_scales_8x4 = true; });
+  expect_declined(Format::kNvfp4, "K is", [](Problem& p) { p.k = 464; });
+  expect_taken(Format::kMxfp8, "a batch", make_batch);
+  expect_declined(Format::kNvfp4, "follow", make_batch);  // It has twice the scales.
+  expect_declined(Format::kFp8Groupwise, "batches", make_batch);
+
+  const auto copied = [](Format format, int k) {
+    return scale_copy_bytes(changed(format, [&](Problem& p) { p.k = k; }));
+  };
+  expect(copied(Format::kNvfp4, 2880) == 0, "whole tiles of scales are not copied");
+  expect(copied(Format::kMxfp4, 2880) == (128 + 256) * 92, "padded scales are copied");
+  expect(copied(Format::kFp8Groupwise, 2880) == 0, "float scales have no padding");
 }
 
 void check_tensor_maps() {

@@ -16,6 +16,7 @@ TCGEN05 = {
     MXFP4: "UTCOMMA.2CTA",
 }
 MMA_SYNC = {
+    FP8: "QMMA.16832.F32.E4M3.E4M3",
     GROUPWISE: "QMMA.16832.F32.E4M3.E4M3",
     MXFP8: "QMMA.SF.16832.F32.E4M3.E4M3.E8",
     NVFP4: "OMMA.SF.16864.F32.E2M1.E2M1.UE4M3.4X",
@@ -35,9 +36,10 @@ def test_instructions(module, expected):
     (library,) = (path for path in tools.paths("MODULES") if path.stem == module)
     found = []
     for kernel in tools.cuobjdump("--dump-sass", library).split("Function :")[1:]:
-        number_format = int(re.search(r"6FormatE(\d)E", kernel)[1])
-        found.append(number_format)
-        assert set(re.findall(r"\b\w+MMA[\w.]*", kernel)) == {expected[number_format]}
+        if "copy_scales" not in kernel.split()[0]:
+            number_format = int(re.search(r"6FormatE(\d)E", kernel)[1])
+            found.append(number_format)
+            assert set(re.findall(r"\b\w+MMA[\w.]*", kernel)) == {expected[number_format]}
         first_access = re.search(r"\b(LDG|STG|UTMALDG|UTMASTG)", kernel).start()
         assert kernel.index("ACQBULK") < first_access
         # What CUTLASS cannot compile for an image, it replaces with a printf and a trap.

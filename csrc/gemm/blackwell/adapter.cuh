@@ -6,6 +6,7 @@
 #include "csrc/common/launch.cuh"
 #include "csrc/gemm/blackwell/epilogue.cuh"
 #include "csrc/gemm/blackwell/group_scales.h"
+#include "csrc/gemm/blackwell/scale_padding.cuh"
 #include "csrc/gemm/blackwell/support.h"
 #include "cutlass/gemm/collective/collective_builder.hpp"
 #include "cutlass/gemm/kernel/gemm_universal.hpp"
@@ -101,9 +102,7 @@ class Adapter {
   static_assert(Kernel::SharedStorageSize <= Family::kSharedBytes,
                 "the kernel needs more shared memory than its GPUs have");
 
-  static Tactic tactic(const char* name) {
-    return {name, supports, [](const Problem&, const Device&) { return size_t{0}; }, run};
-  }
+  static Tactic tactic(const char* name) { return {name, supports, workspace_bytes, run}; }
 
  private:
   // In elements. TMA wants a valid stride also between the batches of a batch of one.
@@ -139,21 +138,30 @@ class Adapter {
     }
 
     const int64_t batch_stride = p.batch > 1 ? p.out_batch_stride : p.m * p.out_row_stride;
-    all.epilogue.thread = fusion_arguments(p);
+    all.epilogue.thread = p;
     all.epilogue.ptr_D = static_cast<Stored*>(p.out);
     all.epilogue.dD = cute::make_stride(p.out_row_stride, cute::_1{}, batch_stride);
     return all;
   }
 
   static bool supports(const Problem& p, const Device& device) {
-    if (!is_supported(kFormat, p) || Kernel::SharedStorageSize > device.shared_bytes_per_block) {
+    if (p.format != kFormat || why_unsupported(p) ||
+        Kernel::SharedStorageSize > device.shared_bytes_per_block) {
       return false;
     }
-    const auto all = arguments(p, device);
+    auto all = arguments(p, device);
+    // The 12.0 family's kernel asks for whole groups, but needs none: TMA fills a short group with
+    // zeros, and our layout has a scale for it.
+    if (kScale == ScaleType::kFloat)
+      all.problem_shape = {p.m, round_up(p.n, 128), round_up(p.k, 128), 1};
     return Kernel::can_implement(all) && Kernel::get_workspace_size(all) == 0;
   }
 
-  static cudaError_t run(const Problem& p, const Device& device, const LaunchContext& context) {
+  static size_t workspace_bytes(const Problem& p, const Device&) { return scale_copy_bytes(p); }
+
+  static cudaError_t run(const Problem& given, const Device& device, const LaunchContext& context) {
+    Problem p = given;
+    FLASHINFER_TRY(clear_scale_padding(p, context));
     const typename Kernel::Params params{
         Kernel::to_underlying_arguments(arguments(p, device), nullptr)};
     FLASHINFER_TRY(take_tensor_map_status());

@@ -13,7 +13,7 @@ auto group_scale_layout(const Operand& operand, int32_t rows, int32_t k) {
   using cute::_0, cute::Int, cute::make_shape, cute::make_stride;
   return cute::make_layout(
       make_shape(make_shape(Int<kRowsPerScale>{}, cute::ceil_div(rows, kRowsPerScale)),
-                 make_shape(Int<128>{}, k / 128), int32_t{1}),
+                 make_shape(Int<128>{}, cute::ceil_div(k, 128)), int32_t{1}),
       make_stride(make_stride(_0{}, static_cast<int32_t>(operand.scale_row_stride)),
                   make_stride(_0{}, static_cast<int32_t>(operand.scale_k_stride)), int32_t{0}));
 }

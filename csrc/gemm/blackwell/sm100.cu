@@ -32,7 +32,12 @@ const std::vector<Tactic>& module_tactics() {
   return tactics;
 }
 
+const char* why_declined(const Problem& problem, const Device& device) {
+  return blackwell::why_not_default(module_tactics(), problem, device);
+}
+
 int default_tactic(const Problem& problem, const Device& device) {
+  if (why_declined(problem, device)) return kNoTactic;
   return blackwell::first_supporting(module_tactics(), problem, device);
 }
 

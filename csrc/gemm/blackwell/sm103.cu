@@ -30,12 +30,19 @@ const std::vector<Tactic>& module_tactics() {
 
 // The faster MMA gains only if arithmetic is the limit, every pair of SMs has a tile, and little of
 // the last step along K is empty.
-int default_tactic(const Problem& p, const Device& device) {
+const char* why_declined(const Problem& p, const Device& device) {
+  if (const char* reason = blackwell::why_not_default(module_tactics(), p, device)) return reason;
   using blackwell::kTileK, blackwell::kTileSide;
   const int64_t tiles = ceil_div(int64_t{p.m}, kTileSide) * ceil_div(int64_t{p.n}, kTileSide);
-  const bool gains = std::min(p.m, p.n) >= 4 * kTileSide && 2 * tiles >= device.sm_count &&
-                     8 * round_up(int64_t{p.k}, kTileK) <= 9 * int64_t{p.k};
-  return gains ? blackwell::first_supporting(module_tactics(), p, device) : kNoTactic;
+  if (std::min(p.m, p.n) < 4 * kTileSide || 2 * tiles < device.sm_count) {
+    return "M or N is too small for its tiles";
+  }
+  const bool fills_steps = 8 * round_up(int64_t{p.k}, kTileK) <= 9 * int64_t{p.k};
+  return fills_steps ? nullptr : "K is too far below a multiple of 768";
+}
+
+int default_tactic(const Problem& problem, const Device& device) {
+  return why_declined(problem, device) ? kNoTactic : 0;
 }
 
 }  // namespace flashinfer::gemm

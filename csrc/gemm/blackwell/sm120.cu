@@ -1,4 +1,4 @@
-// Block-scaled mma.sync kernels for the 12.0 family.
+// mma.sync kernels for the 12.0 family.
 #include "csrc/gemm/blackwell/adapter.cuh"
 
 namespace flashinfer::gemm {
@@ -26,11 +26,17 @@ const std::vector<Tactic>& module_tactics() {
       Gemm<Format::kMxfp8, KernelTmaWarpSpecializedMxf8f6f4Sm120>::tactic("sm120_mxfp8"),
       Gemm<Format::kFp8Groupwise, KernelTmaWarpSpecializedBlockwiseCooperativeSm120>::tactic(
           "sm120_fp8_groupwise"),
+      Gemm<Format::kFp8, KernelTmaWarpSpecializedCooperative>::tactic("sm120_fp8"),
   };
   return tactics;
 }
 
+const char* why_declined(const Problem& problem, const Device& device) {
+  return blackwell::why_not_default(module_tactics(), problem, device);
+}
+
 int default_tactic(const Problem& problem, const Device& device) {
+  if (why_declined(problem, device)) return kNoTactic;
   return blackwell::first_supporting(module_tactics(), problem, device);
 }
 

@@ -160,8 +160,9 @@ class QuantizedLinear(torch.nn.Module):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         for name, tensor in saved.write_weight(self.weight).items():
             destination[prefix + name] = with_own_storage(tensor)
-        if (bias := self.bias) is not None:
-            destination[prefix + "bias"] = bias if keep_vars else with_own_storage(bias.detach())
+        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        if self.bias is not None and not keep_vars:
+            destination[prefix + "bias"] = with_own_storage(self.bias.detach())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]

@@ -12,6 +12,7 @@ from flashinfer_gemm.gemm.call import PACKED_TILE_ROWS, Call
 from flashinfer_gemm.gemm.formats import BLOCKS, FORMATS, encodings_of, is_packed
 from flashinfer_gemm.gemm.operands import VALUE_DTYPES
 from flashinfer_gemm.gemm.packing import empty_tiles
+from flashinfer_gemm.gemm.tactics import Module
 from flashinfer_gemm.jit import spec
 from flashinfer_gemm.runtime import Loader, default_loader, gpu_of
 from flashinfer_gemm.utils import round_up
@@ -112,11 +113,13 @@ def explain(call: Call, gpu: arch.Gpu, device: Sequence[int], loader: Loader) ->
         reason = modules.why_switched_off(name) or modules.why_not_asked(name, call.has("grouped"))
         if not reason and not (choice := loader.choose(name, gpu)):
             reason = "; ".join(choice.passed_over)
+        if not reason:
+            module = Module(name, gpu, loader)
+            reason = module.error
         if reason:
             yield f"{name} is passed over: {reason}"
             continue
-        ask = loader.load(name, gpu).get_function("explain")
-        tactic, reason = map(str, ask(list(device), *call.with_names()))
+        tactic, reason = map(str, module.export("explain")(list(device), *call.with_names()))
         if not tactic:
             yield f"{name} declines the call: {reason}"
             continue

@@ -5,7 +5,6 @@ import hashlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 
@@ -52,16 +51,22 @@ class Offer:
 
 
 class Module:
-    """The tactics of one library. ``export`` finds its functions, or is None if it did not load."""
+    """The tactics of one library. One that does not load has none, and an ``error``."""
 
-    def __init__(self, name: str, export: Callable[[str], Callable[..., Any]] | None) -> None:
+    def __init__(self, name: str, gpu: arch.Gpu, loader: Loader) -> None:
         self.tactics: list[Tactic] = []
-        if export:
-            self._offer = export("offer")
-            for index, tactic in enumerate(export("tactic_names")()):
-                self.tactics.append(
-                    Tactic(str(tactic), name, functools.partial(export("bind"), index))
-                )
+        self.error: str | None = None
+        try:
+            self.export = loader.load(name, gpu).get_function
+        except (JITError, MissingJITCacheError) as error:
+            if name == modules.PORTABLE:
+                raise
+            self.error = str(error)
+            return
+        self._offer = self.export("offer")
+        for index, tactic in enumerate(self.export("tactic_names")()):
+            bind = functools.partial(self.export("bind"), index)
+            self.tactics.append(Tactic(str(tactic), name, bind))
 
     def answer(self, call: Call) -> tuple[Tactic | None, list[Offer]] | None:
         """Returns its own choice and all that support a call, or None if the result is empty."""
@@ -95,19 +100,19 @@ class Catalog:
     def _module(self, name: str) -> Module:
         module = self._modules[name]
         if module is None:
-            try:
-                module = Module(name, self._loader.load(name, self.gpu).get_function)
-            except (JITError, MissingJITCacheError) as error:
-                if name == modules.PORTABLE:
-                    raise
-                _warn(f"the kernels of {name} are not used on {self.device}: {error}")
-                module = Module(name, None)
-            self._modules[name] = module
+            module = self._modules[name] = Module(name, self.gpu, self._loader)
+            if module.error:
+                _warn(f"the kernels of {name} are not used on {self.device}: {module.error}")
         return module
 
     def serves(self, module: str) -> bool:
         """Loads a module if the device has it, and tells whether that worked."""
         return module in self._modules and bool(self._module(module).tactics)
+
+    @property
+    def errors(self) -> dict[str, str]:
+        """Why each module that should serve the device does not load."""
+        return {name: error for name in self._modules if (error := self._module(name).error)}
 
     @property
     def tactics(self) -> list[Tactic]:

@@ -7,6 +7,8 @@ import torch
 
 from flashinfer_gemm.gemm import dispatch, force_tactic, modules, samples, self_test, tactics
 from flashinfer_gemm.gemm.general import matmul
+from flashinfer_gemm.jit import JITError
+from flashinfer_gemm.runtime import Loader
 from tests.flashinfer.gemm import described
 from tests.flashinfer.gemm.described import multiply
 
@@ -143,6 +145,24 @@ def test_the_self_test_applies_the_same_check(host, monkeypatch):
     checks["gemm_portable_default"]()
     with pytest.raises(AssertionError, match=r"float16.*off by"):
         checks["gemm_sm120_default"]()
+
+
+def test_the_self_test_fails_a_module_that_calls_do_without(host, monkeypatch):
+    launches = host(lambda sample: None)
+    catalog, load = dispatch.catalog_of(torch.device("cuda", 0)), Loader.load
+
+    def failing(loader, name, gpu):
+        if name != modules.PORTABLE:
+            raise JITError("expected a declaration")
+        return load(loader, name, gpu)
+
+    monkeypatch.setattr(Loader, "load", failing)
+    with pytest.warns(RuntimeWarning, match="gemm_sm120 are not used.*expected a declaration"):
+        multiply()
+    assert launches == ["gemm_portable_default"]
+    monkeypatch.setattr(self_test, "catalog_of", lambda device: catalog)
+    with pytest.raises(AssertionError, match="does not load: expected a declaration"):
+        dict(self_test.checks(torch.device("cpu")))["gemm_sm120"]()
 
 
 def test_one_sample_has_more_tiles_than_a_gpu_runs_at_once():

@@ -78,9 +78,8 @@ def _prepare(model: Any, case: Case, arguments: argparse.Namespace) -> tuple[lla
 
 def _measure(name: str, arguments: argparse.Namespace) -> Iterator[tuple[str, float, str]]:
     """Yields each case, the seconds of a step, and its profile if that was asked for."""
-    sizes = llama.LLAMA_3_8B | {"num_hidden_layers": arguments.layers}
     kind = "sdpa" if arguments.stock else attention.NAME
-    model = llama.build(CONTENDERS[name], sizes, kind, "cuda")
+    model = llama.build(CONTENDERS[name], arguments.layers, kind, "cuda")
     prepared = {label: _prepare(model, CASES[label], arguments) for label in arguments.cases}
     with _turn(arguments.lock):
         for label, (step, run) in prepared.items():

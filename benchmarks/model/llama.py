@@ -1,5 +1,6 @@
 """transformers' Llama with random weights, and steps of it that a CUDA graph can replay."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -27,10 +28,10 @@ def _fill(module: nn.Module, device: str) -> None:
         parameter.normal_(0, 0.02) if parameter.ndim == 2 else parameter.fill_(1)
 
 
-def build(contender: Contender, sizes: dict[str, Any], attention: str, device: str) -> Any:
-    """Converts each layer as soon as it exists, and checks it against what it was."""
+def build(contender: Contender, layers: int, attention: str, device: str) -> Any:
+    """Converts one layer, checks it against what it was, and fills the model with its copies."""
     torch.manual_seed(0)
-    config = LlamaConfig(**sizes, attn_implementation=attention)
+    config = LlamaConfig(**LLAMA_3_8B | {"num_hidden_layers": 1}, attn_implementation=attention)
     with torch.device("meta"):
         model = LlamaForCausalLM(config).to(torch.bfloat16).eval()
     inner = model.model
@@ -42,13 +43,15 @@ def build(contender: Contender, sizes: dict[str, Any], attention: str, device: s
     model.lm_head = head[0]
     x = torch.randn(1, 1, config.hidden_size, dtype=torch.bfloat16, device=device)
     angles = inner.rotary_emb(x, x.new_zeros(1, 1))
-    for layer in inner.layers:
-        _fill(layer, device)
-        expected = layer(x, position_embeddings=angles).float()
-        contender.convert_layer(layer)
-        error = (layer(x, position_embeddings=angles) - expected).norm() / expected.norm()
-        if not error < contender.tolerance:
-            raise AssertionError(f"a converted layer has a relative error of {error:.3f}")
+    layer = inner.layers[0]
+    _fill(layer, device)
+    expected = layer(x, position_embeddings=angles).float()
+    contender.convert_layer(layer)
+    error = (layer(x, position_embeddings=angles) - expected).norm() / expected.norm()
+    if not error < contender.tolerance:
+        raise AssertionError(f"the converted layer has a relative error of {error:.3f}")
+    copies = (copy.deepcopy(layer, {id(config): config}) for _ in range(layers - 1))
+    inner.layers.extend(copies)
     return model
 
 
@@ -73,10 +76,8 @@ class Step:
         self.position = torch.tensor(start, device=device)
         self.slots = torch.arange(capacity, device=device)
         self.caches = []
-        for layer in layers:
-            layer.self_attn.layer_idx = 0
+        for _ in layers:
             cache = StaticCache(config, capacity)
-            del cache.layers[1:]
             sizes = shape[0], config.num_key_value_heads, config.head_dim
             cache.early_initialization(*sizes, torch.bfloat16, device)
             cache.layers[0].keys.normal_()

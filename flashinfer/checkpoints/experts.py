@@ -25,9 +25,8 @@ def _field_of(key: str, tensor: Tensor) -> str | None:
 
 
 def _float_scales(weight: QuantizedWeight) -> Tensor:
-    scales = {"nvfp4": weight.scale, "fp8": weight.scale, "block_fp8": weight.block_scales}.get(
-        weight.format
-    )
+    fields = {"nvfp4": weight.scale, "fp8": weight.scale, "block_fp8": weight.block_scales}
+    scales = fields.get(weight.format)
     return torch.empty(0, device="cpu") if scales is None or scales.is_meta else scales.cpu()
 
 
@@ -111,8 +110,8 @@ def _read(layer: StoredExperts, state: dict[str, Any], prefix: str, *_: Any) -> 
 
 def _activation_of(old: Any) -> tuple[Activation, bool]:
     """Finds by trial what the module computes, and whether its gate and up rows alternate."""
-    halves = torch.linspace(-20, 20, 64, dtype=torch.float32, device="cpu").repeat(2)[None]
-    halves[0, 64:] = halves[0, 64:].roll(23)
+    values = torch.linspace(-9, 9, 32, dtype=torch.float32, device="cpu").sinh()  # Up to 4000.
+    halves = torch.cartesian_prod(values, values).T.reshape(1, -1)
     clamped = Activation(getattr(old, "alpha", 1.0), getattr(old, "limit", None) or SILU.limit)
     for activation in (SILU, clamped, clamped._replace(up_offset=GPT_OSS.up_offset)):
         for interleaved in (False, True):

@@ -105,8 +105,8 @@ def _stacked_projection(tensors: Tensors, projection: str) -> dict[str, Tensor]:
     if "weight" in members:  # ModelOpt keeps transformers' order, in which K comes before N.
         return {name: t.mT if t.ndim == 3 else t for name, t in members.items()}
     usual = {"blocks": "weight", "scales": "weight_scale"}
-    for name in usual.keys() - members.keys():
-        raise ValueError(f"{projection}_{name} is missing")
+    if lacking := usual.keys() - members.keys():
+        raise ValueError(f"{projection}_{min(lacking)} is missing")
     return {usual.get(name, name): tensor for name, tensor in members.items()}
 
 

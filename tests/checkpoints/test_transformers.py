@@ -301,6 +301,14 @@ def test_damaged_tensors_are_refused_by_name(name, edit, message, tmp_path):
         load(altered(name, tmp_path, edit))
 
 
+def test_an_activation_that_differs_only_for_large_values_is_refused(monkeypatch):
+    experts = transformers.models.qwen3_moe.modeling_qwen3_moe.Qwen3MoeExperts
+    usual = experts._apply_gate
+    monkeypatch.setattr(experts, "_apply_gate", lambda self, x: usual(self, x.clamp(max=100)))
+    with pytest.raises(CheckpointError, match="activation of Qwen3MoeExperts"):
+        load("ct_nvfp4_experts")
+
+
 def test_other_refusals(tmp_path):
     with pytest.raises(CheckpointError, match=r"W4A8_AWQ is not supported.*disable\(\)"):
         load(altered("modelopt_fp8", tmp_path, quant_algo="W4A8_AWQ"))

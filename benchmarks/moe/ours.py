@@ -15,7 +15,9 @@ def _copies(projection: Projection) -> list[QuantizedWeight]:
     codes, scales = projection.stacked()
     if projection.scheme.weights == "nvfp4":
         multipliers = torch.ones(len(codes), 1, device="cuda")
-        weight = QuantizedWeight.from_nvfp4(codes, scales, multiplier=multipliers)
+        weight = QuantizedWeight.from_nvfp4(
+            codes, scales.view(torch.float8_e4m3fn), multiplier=multipliers
+        )
     elif projection.scheme.weights == "mxfp4":
         weight = QuantizedWeight.from_mxfp4(codes, scales.view(torch.float8_e8m0fnu))
     else:

@@ -88,6 +88,7 @@ class _Humming:
         self, a: Tensor, scales: Tensor | None, ids: Tensor, routing: Any, copy: int
     ) -> Tensor:
         """``routing`` is offsets for the contiguous layout, or the result of `_in_blocks`."""
+        options: dict[str, Any]
         if isinstance(routing, Tensor):
             layout, options = "grouped_contiguous", {"expert_layout": routing}
         else:
@@ -183,6 +184,6 @@ def contenders(up: Projection, down: Projection) -> dict[str, Contender]:
     if up.scheme.weights == "groupwise" and importlib.util.find_spec("deep_gemm"):
         copies = {p: [list(p.stacked()) for _ in range(p.copies)] for p in (up, down)}
         for name, masked in (("DeepGEMM masked", True), ("DeepGEMM contiguous", False)):
-            first, second = (functools.partial(_deepgemm, p, copies[p], masked) for p in (up, down))
-            found[name] = Contender(first, second, None)
+            gemms = [functools.partial(_deepgemm, p, copies[p], masked) for p in (up, down)]
+            found[name] = Contender(gemms[0], gemms[1], None)
     return found

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "csrc/common/lanes.h"
 #include "csrc/gemm/scheduler.h"
 
 namespace flashinfer::gemm {
@@ -54,14 +55,7 @@ struct Holder {
 template <class ItemsOfLane>
 FLASHINFER_HOST_DEVICE Holder find_holder(uint32_t item, ItemsOfLane items_of_lane) {
 #ifdef __CUDA_ARCH__
-  const int lane = threadIdx.x % 32;
-  const uint32_t mine = items_of_lane(lane);
-  uint32_t sum = mine;
-#pragma unroll
-  for (int distance = 1; distance < 32; distance *= 2) {
-    const uint32_t earlier = __shfl_up_sync(~0u, sum, distance);
-    if (lane >= distance) sum += earlier;
-  }
+  const uint32_t mine = items_of_lane(threadIdx.x % 32), sum = sum_up_to_lane(mine);
   const int holder = __clz(__brev(__ballot_sync(~0u, sum > item)));
   return {holder, __shfl_sync(~0u, sum - mine, holder)};
 #else
@@ -70,15 +64,6 @@ FLASHINFER_HOST_DEVICE Holder find_holder(uint32_t item, ItemsOfLane items_of_la
     holder.before += items_of_lane(holder.lane);
   }
   return holder;
-#endif
-}
-
-template <class ItemsOfLane>
-FLASHINFER_HOST_DEVICE uint32_t sum_of_lanes(ItemsOfLane items_of_lane) {
-#ifdef __CUDA_ARCH__
-  return __reduce_add_sync(~0u, items_of_lane(threadIdx.x % 32));
-#else
-  return find_holder(UINT32_MAX, items_of_lane).before;
 #endif
 }
 
@@ -169,71 +154,6 @@ class GroupSchedule {
   int m_, groups_;
   Divisor tile_m_;
   int tile_n_, steps_;
-};
-
-// Some rows of a group, from `row` on, by the weights from `n` on.
-struct alignas(16) GroupTile {
-  FLASHINFER_HOST_DEVICE bool exists() const { return rows > 0; }
-
-  int group, row, rows, n;
-};
-
-// Numbers the tiles for a kernel that can multiply any multiple of 16 rows, up to a most. A group's
-// strips are then about equally tall, and no time goes to rows that a last one lacks. The functions
-// that take offsets are called by a whole warp.
-class EvenSchedule {
- public:
-  EvenSchedule() = default;
-
-  // `GroupSchedule::blocks_for` these, and m + tile_m, must be below 2^31.
-  EvenSchedule(int m, int n, int groups, int tile_m, int tile_n)
-      : m_(m),
-        groups_(groups),
-        tile_n_(tile_n),
-        most_strips_(most_strips(m, groups, tile_m)),
-        tile_m_(tile_m),
-        across_(ceil_div(n, tile_n)) {}
-
-  FLASHINFER_HOST_DEVICE uint32_t across() const { return across_.value(); }
-
-  FLASHINFER_HOST_DEVICE uint32_t count(const int32_t* offsets) const {
-    const uint32_t strips = sum_of_lanes([&](int lane) {
-      uint32_t mine = 0;
-      for (int group = lane; group < groups_; group += 32) {
-        mine += strips_in(rows_of_group(offsets, group, m_), tile_m_);
-      }
-      return mine;
-    });
-    return std::min(strips, most_strips_) * across();
-  }
-
-  FLASHINFER_HOST_DEVICE GroupTile tile(const int32_t* offsets, uint32_t number) const {
-    const Strip strip = find_strip(offsets, groups_, m_, tile_m_, across_.divide(number));
-    if (!strip.exists()) return {};
-    if (strip.count == 1)
-      return {strip.group, strip.rows.begin, strip.rows.count(), first_weight(number)};
-    const uint32_t band = strip.index / kTallestBand * kTallestBand;
-    const uint32_t strips = std::min(strip.count - band, uint32_t{kTallestBand});
-    number += (strip.index - band) * across();
-    const int even = round_up(ceil_div(uint32_t(strip.rows.count()), strip.count), 16);
-    const int height = std::min(even, int(tile_m_.value()));
-    const int row = strip.rows.begin + (band + number % strips) * height;
-    return {strip.group, row, std::min(strip.rows.end - row, height),
-            first_weight(number / strips)};
-  }
-
-  // For when each row is a group of its own. The caller fills in which.
-  FLASHINFER_HOST_DEVICE GroupTile tile_of_one_row(uint32_t number) const {
-    const int row = across_.divide(number);
-    return {0, row, 1, first_weight(number)};
-  }
-
- private:
-  FLASHINFER_HOST_DEVICE int first_weight(uint32_t tile) const { return tile * tile_n_; }
-
-  int m_, groups_, tile_n_;
-  uint32_t most_strips_;
-  Divisor tile_m_, across_;
 };
 
 }  // namespace flashinfer::gemm

@@ -1,3 +1,4 @@
+#include "csrc/common/lanes.h"
 #include "csrc/common/launch.cuh"
 #include "csrc/moe/activation.cuh"
 #include "csrc/moe/kernels.h"
@@ -9,15 +10,6 @@ constexpr int kSortThreads = kMaxExperts;
 constexpr int kRowThreads = 128;
 // The loads that a thread has in flight.
 constexpr int kInFlight = 8;
-
-__device__ __forceinline__ int sum_up_to_lane(int value) {
-#pragma unroll
-  for (int distance = 1; distance < 32; distance *= 2) {
-    const int earlier = __shfl_up_sync(~0u, value, distance);
-    if (threadIdx.x % 32 >= distance) value += earlier;
-  }
-  return value;
-}
 
 // A counting sort, with a thread for each choice. Every block counts all choices for itself, which
 // takes less time than hearing from the others would.

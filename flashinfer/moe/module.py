@@ -1,7 +1,7 @@
 """The expert layer as a module."""
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -65,8 +65,8 @@ class QuantizedExperts(torch.nn.Module):
         if interleaved:
             gate_up = _weight_in_halves(gate_up)
             gate_up_bias = None if gate_up_bias is None else _in_halves(gate_up_bias)
-        self.gate_up_proj = Projections.from_weight(gate_up, gate_up_bias)
-        self.down_proj = Projections.from_weight(down, down_bias)
+        self.gate_up_proj = cast(Projections, Projections.from_weight(gate_up, gate_up_bias))
+        self.down_proj = cast(Projections, Projections.from_weight(down, down_bias))
         self.activation = activation
         self.first_expert = first_expert
 

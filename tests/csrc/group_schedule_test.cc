@@ -5,10 +5,14 @@
 #include <random>
 #include <vector>
 
+#include "csrc/gemm/hopper/grouped/schedule.h"
 #include "tests/csrc/expect.h"
 
 namespace flashinfer::gemm {
 namespace {
+
+using hopper::grouped::EvenSchedule;
+using hopper::grouped::GroupTile;
 
 std::mt19937 generator(7);
 
@@ -35,12 +39,14 @@ Case random_case(int groups) {
 // Returns how often each row meets each tile of weights.
 std::vector<int> visits_of_even_schedule(const Case& c) {
   const EvenSchedule schedule(c.m, c.n, c.groups(), c.tile_m, c.tile_n);
-  const uint32_t count = schedule.count(c.offsets.data()), across = schedule.across();
+  std::vector<uint32_t> starts(c.offsets.size());
+  const uint32_t count = schedule.number_strips(c.offsets.data(), starts.data()),
+                 across = ceil_div(c.n, c.tile_n);
   EXPECT(count <= GroupSchedule::blocks_for(c.m, c.n, c.groups(), c.tile_m, c.tile_n));
   std::vector<int> visits(c.m * across);
   for (uint32_t number = 0; number < count; ++number) {
     // The kernel's tickets rely on every one of these tiles existing.
-    const GroupTile tile = schedule.tile(c.offsets.data(), number);
+    const GroupTile tile = schedule.tile(c.offsets.data(), starts.data(), number);
     EXPECT(tile.exists() && tile.rows <= c.tile_m && 0 <= tile.n && tile.n < c.n);
     EXPECT(0 <= tile.group && tile.group < c.groups() && 0 <= tile.row &&
            tile.row + tile.rows <= c.m);
@@ -48,8 +54,7 @@ std::vector<int> visits_of_even_schedule(const Case& c) {
     for (int row = tile.row; row < tile.row + tile.rows; ++row)
       ++visits[row * across + tile.n / c.tile_n];
   }
-  if (std::is_sorted(c.offsets.begin(), c.offsets.end()))
-    EXPECT(!schedule.tile(c.offsets.data(), count).exists());
+
   return visits;
 }
 
@@ -74,7 +79,7 @@ void expect_each_tile_once(const Case& c) {
     const int group = group_of_row(c.offsets.data(), c.groups(), row);
     EXPECT(!visits[i] || (c.offsets[group] <= row && row < c.offsets[group + 1]));
   }
-  EXPECT(visits_of_even_schedule(c) == visits);
+  if (c.groups() <= EvenSchedule::kMostGroups) EXPECT(visits_of_even_schedule(c) == visits);
 }
 
 void expect_within_operands(const Case& c) {
@@ -89,7 +94,7 @@ void expect_within_operands(const Case& c) {
 }
 
 void test_random_groups() {
-  for (const int groups : {1, 2, 8, 31, 32, 33, 128, 129, 512, 1025, 1500}) {
+  for (const int groups : {1, 2, 8, 31, 32, 33, 128, 129, 512, 1024, 1025, 1500}) {
     for (int i = 0; i < 12; ++i) {
       test_context = std::to_string(groups) + " groups, case " + std::to_string(i);
       Case c = random_case(groups);
@@ -99,7 +104,7 @@ void test_random_groups() {
         c.offsets[between(0, groups)] = bad[between(0, 4)];
       }
       expect_within_operands(c);
-      visits_of_even_schedule(c);
+      if (groups <= EvenSchedule::kMostGroups) visits_of_even_schedule(c);
     }
   }
 }
@@ -107,7 +112,10 @@ void test_random_groups() {
 void test_even_strips() {
   const int32_t offsets[] = {0, 260};
   const EvenSchedule schedule(260, 256, 1, 160, 256);
-  EXPECT(schedule.tile(offsets, 0).rows == 144 && schedule.tile(offsets, 1).rows == 116);
+  uint32_t starts[2];
+  EXPECT(schedule.number_strips(offsets, starts) == 2);
+  EXPECT(schedule.tile(offsets, starts, 0).rows == 144);
+  EXPECT(schedule.tile(offsets, starts, 1).rows == 116);
 }
 
 // One row more than whole strips, in every group, fills the grid.

@@ -23,6 +23,13 @@ __device__ __forceinline__ void arrive_after_copies(Barrier barrier) {
                : "memory");
 }
 
+// Without arriving.
+__device__ __forceinline__ void expect_bytes(Barrier barrier, uint32_t bytes) {
+  asm volatile("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%0], %1;" ::"r"(barrier.address),
+               "r"(bytes)
+               : "memory");
+}
+
 __device__ __forceinline__ void wait_for_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 }

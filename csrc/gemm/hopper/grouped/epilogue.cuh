@@ -72,7 +72,7 @@ __device__ __forceinline__ void scale_and_round(const Params& params, const Orde
     Terms terms[2];
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      const int weight = half * half_weights(kBlock) + 16 * warp + threadIdx.x % 32 / 4 + 8 * i;
+      const int weight = half * kHalfWeights + 16 * warp + threadIdx.x % 32 / 4 + 8 * i;
       terms[i] = StoredTerms{e.column_scales ? order.column_scales[weight] * common : common,
                              e.bias ? order.bias[weight] : uint16_t{0}}
                      .terms(e);
@@ -86,11 +86,8 @@ __device__ __forceinline__ void scale_and_round(const Params& params, const Orde
 
 // Stores some neighbouring results of a row, and repairs those that overflowed on their way.
 template <Format kFormat, class Pairs>
-__device__ __forceinline__ void store_results(const Params& params, const GroupTile& tile, int row,
-                                              int column, Pairs pairs) {
-  const Problem& p = params.problem;
-  if (row >= tile.rows || column >= params.columns) return;
-  uint16_t* const out = output_at(p, 0, tile.row + row, column);
+__device__ __forceinline__ void store_results(const Problem& p, int group, int row, int column,
+                                              uint16_t* out, Pairs pairs) {
   *reinterpret_cast<Pairs*>(out) = pairs;
   if constexpr (may_overflow(kFormat)) {
     // Adding to an exponent carries into the sign if it is all ones.
@@ -102,8 +99,7 @@ __device__ __forceinline__ void store_results(const Params& params, const GroupT
           (reinterpret_cast<const uint32_t*>(&pairs)[i] & exponents) + (0x80008000 - exponents);
     if (!rarely(carries & 0x80008000)) return;
 #pragma unroll 1
-    for (int i = 0; i < sizeof(Pairs) / 2; ++i)
-      repair<kFormat>(p, tile.row + row, column + i, out[i], tile.group);
+    for (int i = 0; i < sizeof(Pairs) / 2; ++i) repair<kFormat>(p, row, column + i, out[i], group);
   }
 }
 
@@ -118,24 +114,28 @@ __device__ __forceinline__ Pairs activate(const Params& params, Pairs gates, Pai
 template <Format kFormat, int kWidth>
 __device__ __forceinline__ void store_from_registers(const Params& params, const GroupTile& tile,
                                                      int warp, Results<kWidth>& results) {
-  const int lane = threadIdx.x % 32;
+  const Problem& p = params.problem;
+  const int token = threadIdx.x % 32 / 4, column = tile.n + 16 * warp + threadIdx.x % 4 * 2;
+  uint16_t* out = output_at(p, 0, tile.row + token, column);
+  const int columns =
+      is_gated(kFormat, params) ? min(params.columns - column, 16) : params.columns - column;
+  if (is_gated(kFormat, params)) {
 #pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    if (is_gated(kFormat, params)) {
-      if (half == 1) break;
+    for (int i = 0; i < kWidth / 4; ++i)
+      results[0][i] = activate(params, results[0][i], results[1][i]);
+  }
 #pragma unroll
-      for (int i = 0; i < kWidth / 4; ++i)
-        results[0][i] = activate(params, results[0][i], results[1][i]);
-    }
+  for (int first = 0; first < kWidth; first += 8, out += 8 * p.out_row_stride) {
 #pragma unroll
-    for (int i = 0; i < kWidth / 4; ++i) {
+    for (int i = 0; i < 4; ++i) {
+      const int on = i / 2 * kHalfWeights + i % 2 * 8;
       uint32_t of_token;
       asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;"
                    : "=r"(of_token)
-                   : "r"(results[half][i]));
-      store_results<kFormat>(
-          params, tile, i / 2 * 8 + lane / 4,
-          first_weight(params, tile, half) + 16 * warp + i % 2 * 8 + lane % 4 * 2, of_token);
+                   : "r"(results[i / 2][first / 4 + i % 2]));
+      if (first + token < tile.rows && on < columns)
+        store_results<kFormat>(p, tile.group, tile.row + first + token, column + on, out + on,
+                               of_token);
     }
   }
 }
@@ -164,36 +164,47 @@ __device__ __forceinline__ void send_parcels(Ring& parcels, int rows, int warp,
 // The storers' whole work. Each has eight tokens of a parcel.
 template <Format kFormat>
 __device__ __forceinline__ void store_parcels(const Params& params, uint32_t shared, int warp) {
-  const int lane = threadIdx.x % 32;
+  const Problem& p = params.problem;
+  const bool gated = is_gated(kFormat, params);
+  // A gated token has half as many results, so a warp takes two at once.
+  const int piece = threadIdx.x % (gated ? 16 : 32),
+            token = 8 * warp + (gated ? threadIdx.x % 32 / 16 : 0);
+  const uint32_t mine = place_in_parcel(token, piece);
   Ring orders = order_ring<Block::kLarge>(params, shared), parcels = parcel_ring(params, shared);
-  const auto piece_of = [&](int token, int piece) {
-    return shared_at<uint4>(parcels.stage() + place_in_parcel(token, piece));
+  const auto read = [&](int later, int half) {
+    return shared_at<uint4>(parcels.stage() + (mine ^ later * 16) + later * kParcelRowBytes +
+                            half * kParcelRowBytes / 2);
   };
   for (;; orders.advance()) {
     orders.wait_until_full();
     const GroupTile tile = shared_at<GroupTile>(orders.stage());
     if (!tile.exists()) return;
     orders.empty().arrive();
+    const int column = tile.n + 8 * piece, end = column < params.columns ? tile.row + tile.rows : 0;
 #pragma unroll 1
-    for (int first = 0; first < tile.rows; first += 16, parcels.advance()) {
+    for (int first = tile.row; first < tile.row + tile.rows; first += 16, parcels.advance()) {
+      int row = first + token;
+      uint16_t* out = output_at(p, 0, row, column);
+      const auto store = [&](uint4 results, int rows_on) {
+        if (row < end) store_results<kFormat>(p, tile.group, row, column, out, results);
+        row += rows_on;
+        out += rows_on * p.out_row_stride;
+      };
       parcels.wait_until_full();
-      if (is_gated(kFormat, params)) {
+      if (gated) {
 #pragma unroll 1
-        for (int token = 8 * warp + lane / 16; token < 8 * warp + 8; token += 2) {
-          store_results<kFormat>(
-              params, tile, first + token, tile.n + lane % 16 * 8,
-              activate(params, piece_of(token, lane % 16), piece_of(token, lane % 16 + 16)));
-        }
+        for (int later = 0; later < 8; later += 2)
+          store(activate(params, read(later, 0), read(later, 1)), 2);
+      } else if constexpr (may_overflow(kFormat)) {
+#pragma unroll 1
+        for (int later = 0; later < 8; ++later) store(read(later, 0), 1);
       } else {
-        constexpr int kInFlight = may_overflow(kFormat) ? 1 : 4;
-#pragma unroll 1
-        for (int token = 8 * warp; token < 8 * warp + 8; token += kInFlight) {
-          uint4 pieces[kInFlight];
 #pragma unroll
-          for (int i = 0; i < kInFlight; ++i) pieces[i] = piece_of(token + i, lane);
+        for (int later = 0; later < 8; later += 4) {
+          const uint4 results[] = {read(later, 0), read(later + 1, 0), read(later + 2, 0),
+                                   read(later + 3, 0)};
 #pragma unroll
-          for (int i = 0; i < kInFlight; ++i)
-            store_results<kFormat>(params, tile, first + token + i, tile.n + lane * 8, pieces[i]);
+          for (const uint4& each : results) store(each, 1);
         }
       }
       parcels.empty().arrive();

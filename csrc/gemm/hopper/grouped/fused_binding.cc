@@ -30,10 +30,12 @@ Fusion fusion_of(const AnyView* extras, const Argument& a, const Problem& p) {
         scales.on_device_of(a).dtype({kFloat32}).numel(tokens).contiguous().data<float>();
   }
   if (extras[kAlphaOfGate] != nullptr) {
-    fusion.gated = fusion.groups_are_new = true;
+    fusion.gated = true;
     fusion.activation = {extras[kAlphaOfGate].cast<float>(), extras[kLimit].cast<float>(),
                          extras[kUpOffset].cast<float>()};
   }
+  // The gated projection comes first, and the other follows it.
+  fusion.groups = fusion.gated ? GroupAge::kNew : GroupAge::kOld;
   return fusion;
 }
 

@@ -3,7 +3,8 @@
 
 #include "csrc/common/launch.cuh"
 #include "csrc/gemm/hopper/grouped/epilogue.cuh"
-#include "csrc/gemm/hopper/grouped/loader.cuh"
+#include "csrc/gemm/hopper/grouped/token_loader.cuh"
+#include "csrc/gemm/hopper/grouped/weight_loader.cuh"
 #include "csrc/gemm/hopper/widen_tokens.cuh"
 
 namespace flashinfer::gemm::hopper::grouped {
@@ -50,63 +51,44 @@ __device__ __forceinline__ void consume(const Params& params, uint32_t shared, i
   }
 }
 
-template <Format kFormat>
-__device__ __forceinline__ void prefetch_descriptors(const Params& params) {
-  prefetch_descriptor(params.weights);
-  if (weights_of(kFormat).has_swizzled_scales() || weights_of(kFormat).packing == Packing::kTiles)
-    prefetch_descriptor(params.weight_scales);
+// The three warpgroups start with equal shares of the registers.
+FLASHINFER_HOST_DEVICE constexpr int consumer_registers(Block block) {
+  return block == Block::kLarge ? 224 : 96;
+}
+FLASHINFER_HOST_DEVICE constexpr int other_registers(Block block) {
+  return 3 * (block == Block::kLarge ? 168 : 80) - 2 * consumer_registers(block);
 }
 
-// Only the loaders wait for the previous kernel. The other warps wait for them.
-template <Format kFormat>
-__global__ void __launch_bounds__(threads_of(Block::kSmall), 4)
-    hopper_grouped_small(const __grid_constant__ Params params) {
-  constexpr Block kBlock = Block::kSmall;
-  const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
-  const uint32_t shared = start_of_shared();
-  const auto sync_after_set_up = [&] {
-    sync_threads(0, threads_of(kBlock));
-    if (params.plan.split > 1) arrive_in_cluster();
-  };
-  if (warp == consumer_warps(kBlock)) {
-    TilesInTurn tiles(params, shared);
-    sync_after_set_up();
-    load<kFormat, kBlock>(params, shared, 0, tiles);
-    if (params.plan.split > 1) wait_for_cluster();
-  } else {
-    if (warp == 0) set_up_barriers<kFormat, kBlock>(params, shared);
-    if (warp == 1 && elect_one()) prefetch_descriptors<kFormat>(params);
-    sync_after_set_up();
-    if (warp == 0 && params.plan.prefetch > 0 && elect_one())
-      prefetch_guess<kFormat, kBlock>(params, shared);
-    __syncwarp();
-    if (params.plan.split > 1) wait_for_cluster();
-    consume<kFormat, kBlock>(params, shared, warp);
-  }
-}
-
-template <Format kFormat>
-__global__ void __launch_bounds__(threads_of(Block::kLarge), 1)
-    hopper_grouped_large(const __grid_constant__ Params params) {
-  constexpr Block kBlock = Block::kLarge;
-  constexpr int kConsumerRegisters = 224, kOtherRegisters = 3 * 168 - 2 * kConsumerRegisters;
-  const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), helper = warp - consumer_warps(kBlock);
+// The warp that loads tokens waits for the previous kernel. No other warp gets as far as writing
+// without it.
+template <Format kFormat, Block kBlock>
+__global__ void __launch_bounds__(kThreads, kBlock == Block::kSmall ? 2 : 1)
+    hopper_grouped(const __grid_constant__ Params params) {
+  const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), helper = warp - kConsumerWarps;
+  const bool in_cluster = kBlock == Block::kSmall && params.plan.split > 1;
   if (warp == 0) set_up_barriers<kFormat, kBlock>(params, start_of_shared());
   if (warp == 1 && elect_one()) prefetch_descriptors<kFormat>(params);
   __syncthreads();
+  if (in_cluster) arrive_in_cluster();
   if (helper < 0) {
-    claim_registers<kConsumerRegisters>();
+    claim_registers<consumer_registers(kBlock)>();
+    if (in_cluster) wait_for_cluster();
     consume<kFormat, kBlock>(params, start_of_shared(), warp);
-  } else {
-    give_up_registers<kOtherRegisters>();
-    const uint32_t shared = start_of_shared();
-    if (helper < loader_warps(kBlock)) {
-      TilesByTicket tiles(params, shared);
-      load<kFormat, kBlock>(params, shared, helper, tiles);
-    } else {
-      store_parcels<kFormat>(params, shared, helper - loader_warps(kBlock));
-    }
+    return;
   }
+  give_up_registers<other_registers(kBlock)>();
+  const uint32_t shared = start_of_shared();
+  if (helper == 0) {
+    load_weights<kFormat, kBlock>(params, shared);
+  } else if (helper == 1) {
+    load_tokens<kFormat, kBlock>(params, shared);
+  } else if constexpr (kBlock == Block::kLarge) {
+    store_parcels<kFormat>(params, shared, helper - 2);
+  } else if (helper == 2) {
+    prefetch_guess<kFormat>(params, shared);
+  }
+  __syncwarp();
+  if (in_cluster) wait_for_cluster();
 }
 
 template <Format kFormat>
@@ -118,14 +100,14 @@ cudaError_t Kernel::launch(const Params& params, const LaunchContext& context) {
     FLASHINFER_TRY(launch_widen_tokens<TokenWidening<kFormat>>(params.problem, widening));
   }
   const LaunchConfig config{dim3(plan.clusters, plan.split),
-                            dim3(threads_of(plan.block)),
+                            dim3(kThreads),
                             size_t(params.shared.bytes),
                             context.stream,
                             context.pdl,
                             dim3(1, plan.split)};
   return plan.block == Block::kSmall
-             ? flashinfer::flashinfer::launch<hopper_grouped_small<kFormat>>(config, params)
-             : launch<hopper_grouped_large<kFormat>>(config, params);
+             ? flashinfer::launch<hopper_grouped<kFormat, Block::kSmall>>(config, params)
+             : flashinfer::launch<hopper_grouped<kFormat, Block::kLarge>>(config, params);
 }
 
 }  // namespace flashinfer::gemm::hopper::grouped

@@ -1,35 +1,22 @@
 // The two sizes of the grouped kernel's block, and what its shared memory holds.
 #pragma once
 
-#include "csrc/gemm/group_schedule.h"
-#include "csrc/gemm/hopper/stage.h"
+#include "csrc/gemm/hopper/grouped/schedule.h"
+#include "csrc/gemm/hopper/plan.h"
 
 namespace flashinfer::gemm::hopper::grouped {
 
 // A tile's weights are two halves, and each consumer warp multiplies 16 from either half.
+constexpr int kHalfWeights = 16 * kConsumerWarps;
+
+// Both sizes have the dense kernel's two warpgroups of consumers. In the third, one warp finds the
+// tiles and loads their weights, and one loads their tokens.
 enum class Block {
-  // One warpgroup of consumers, and a warp that loads. Four such blocks fit on an SM.
-  kSmall,
-  // Two warpgroups of consumers, two warps that load and two that store.
-  kLarge,
+  kSmall,  // Two fit on an SM. A third warp prefetches.
+  kLarge,  // The last two warps store the results.
 };
 
-FLASHINFER_HOST_DEVICE constexpr int consumer_warps(Block block) {
-  return block == Block::kLarge ? 8 : 4;
-}
-FLASHINFER_HOST_DEVICE constexpr int loader_warps(Block block) {
-  return block == Block::kLarge ? 2 : 1;
-}
-FLASHINFER_HOST_DEVICE constexpr int storer_warps(Block block) {
-  return block == Block::kLarge ? 2 : 0;
-}
-FLASHINFER_HOST_DEVICE constexpr int half_weights(Block block) {
-  return 16 * consumer_warps(block);
-}
-
-FLASHINFER_HOST_DEVICE constexpr int threads_of(Block block) {
-  return 32 * (consumer_warps(block) + loader_warps(block) + storer_warps(block));
-}
+constexpr int kStorerWarps = 2;
 
 // Each tile is multiplied at the least width that holds its rows. A width takes about half a second
 // to compile, so the formats that expert layers seldom have get few.
@@ -68,27 +55,26 @@ FLASHINFER_HOST_DEVICE constexpr Stage stage_of(Format format, Block block) {
   Stage s{};
   s.k = block == Block::kSmall || fp8 || floats ? 128 : 64;
   s.chunks = fp8 ? 1 : s.k / 64;
-  s.half_value_bytes = half_weights(block) * weights.bytes(s.k);
-  if (weights.packing == Packing::kTiles)
-    s.half_scale_bytes = half_weights(block) * s.k / weights.block;
+  s.half_value_bytes = kHalfWeights * weights.bytes(s.k);
+  if (weights.packing == Packing::kTiles) s.half_scale_bytes = kHalfWeights * s.k / weights.block;
   if (weights.has_swizzled_scales())
     s.half_scale_bytes = ceil_div(s.k, 4 * weights.block) * kScaleTileBytes;
   s.scales_offset = 2 * s.half_value_bytes;
   s.weight_floats_offset = s.scales_offset + 2 * s.half_scale_bytes;
-  s.token_floats_offset = s.weight_floats_offset + (floats ? 4 * 2 * consumer_warps(block) : 0);
+  s.token_floats_offset = s.weight_floats_offset + (floats ? 4 * 2 * kConsumerWarps : 0);
   s.tokens_offset = round_up(
       s.token_floats_offset + (is_groupwise(format) ? 4 * widest(format, block) : 0), 1024);
   return s;
 }
 
-// What a block's warps need to know of a tile. The first loader warp passes these round a ring.
+// What a block's warps need to know of a tile. These go round a ring.
 template <Block kBlock>
 struct Order {
-  static constexpr int kWeights = 2 * half_weights(kBlock), kTokens = widest(Format::kFp8, kBlock);
+  static constexpr int kWeights = 2 * kHalfWeights, kTokens = widest(Format::kFp8, kBlock);
 
   GroupTile tile;
-  int32_t tokens[kTokens];  // the row of A for each of the tile's
-  // These have arrived once the tile's first stage has, if the problem has them.
+
+  // These have arrived once the tile's last stage has, if the problem has them.
   float column_scales[kWeights];
   uint16_t bias[kWeights];
   float row_scales[kTokens];
@@ -104,7 +90,7 @@ FLASHINFER_HOST_DEVICE constexpr int order_bytes(Block block) {
 }
 
 // A large block's results go to its storers round a ring of parcels, each of 16 tokens.
-constexpr int kParcelRowBytes = 2 * 2 * half_weights(Block::kLarge);
+constexpr int kParcelRowBytes = 2 * 2 * kHalfWeights;
 constexpr int kParcelBytes = 16 * kParcelRowBytes;
 
 // One warp's sums for a width of 8, on their way to another block.
@@ -118,6 +104,7 @@ struct SharedLayout {
   int orders;
   int guess;    // a GroupTile
   int offsets;  // a copy of the groups'
+  int starts;   // the number of each group's first strip
   int stage_barriers, parcel_barriers, order_barriers, partial_barriers;
   int bytes;
 };

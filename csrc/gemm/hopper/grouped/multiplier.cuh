@@ -35,6 +35,8 @@ class Multiplier {
     const BlockSteps<kBlock> steps(params_);
     if constexpr (mma_of(kFormat) != MmaType::kFp8 && kStage.chunks == 1) {
       add_widened_early<kWidth>(weights, steps.end, sums);
+    } else if constexpr (kToFp8 && kBlock == Block::kLarge && kWidth <= 144) {
+      add_in_fp8_early<kWidth>(weights, steps.end, sums);
     } else {
 #pragma unroll 1
       for (int step = steps.first; step < steps.end; ++step, stages_.advance()) {
@@ -52,6 +54,8 @@ class Multiplier {
 
  private:
   static constexpr Stage kStage = stage_of(kFormat, kBlock);
+
+  static constexpr bool kToFp8 = mma_of(kFormat) == MmaType::kFp8 && !is_all_fp8(kFormat);
 
   // Weights that wgmma takes from the stage itself need no reader.
   struct InPlace {
@@ -77,7 +81,7 @@ class Multiplier {
 
   __device__ float weight_scale(int half) const {
     return shared_at<float>(stages_.stage() + kStage.weight_floats_offset +
-                            4 * (half * consumer_warps(kBlock) + warp_));
+                            4 * (half * kConsumerWarps + warp_));
   }
 
   template <int kWidth>
@@ -136,7 +140,7 @@ class Multiplier {
       for (int i = 0; i < 2 * kChunks; ++i)
         load_matrices(chunk(i / 2) + (mine ^ i % 2 * 64), tokens[i / 2] + i % 2 * 4);
     }
-    typename Weights::Raw raw = weights[0].load(stages_.stage(), step, 0);
+
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       float part[kWidth / 2] = {};
@@ -144,12 +148,8 @@ class Multiplier {
       float* const to = kScaled ? part : sums[half];
 #pragma unroll
       for (int i = 0; i < kChunks; ++i) {
-        const typename Weights::Raw current = raw;
-        const int next = half * kChunks + i + 1;
-        if (next < 2 * kChunks)
-          raw = weights[next / kChunks].load(stages_.stage(), step, next % kChunks);
         uint32_t fragments[4][4];
-        Weights::widen(current, fragments);
+        Weights::widen(weights[half].load(stages_.stage(), step, i), fragments);
         if constexpr (kByWarp) {
 #pragma unroll
           for (int j = 0; j < 4; ++j)
@@ -181,23 +181,63 @@ class Multiplier {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       uint32_t fragments[4][4];
-      if constexpr (!is_all_fp8(kFormat)) {
-#pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          const typename Weights::Raw raw = weights[half].load(stages_.stage(), 0, i);
-          WeightWidening<kFormat>::to_e4m3(raw.values, raw.scales,
-                                           reinterpret_cast<uint32_t (&)[2][4]>(fragments[2 * i]));
-        }
+      if constexpr (kToFp8) {
+        to_fp8(weights[half], stages_.stage(), 0, fragments);
+        to_fp8(weights[half], stages_.stage(), 1, fragments);
       }
-      add_wave<0, kWave>(half, fragments, part, sums[half], half == 1 && kWave == kWidth);
+      add_wave<0, kWave>(half, fragments, part, sums[half], half == 1 && kWave == kWidth, [] {});
       if constexpr (kWave < kWidth)
-        add_wave<kWave, kWidth - kWave>(half, fragments, part, sums[half], half == 1);
+        add_wave<kWave, kWave>(half, fragments, part, sums[half], half == 1, [] {});
     }
   }
 
-  template <int kFirst, int kCount>
+  static __device__ __forceinline__ void to_fp8(const Weights& weights, uint32_t stage, int index,
+                                                uint32_t (&fragments)[4][4]) {
+    const typename Weights::Raw raw = weights.load(stage, 0, index);
+    WeightWidening<kFormat>::to_e4m3(raw.values, raw.scales,
+                                     reinterpret_cast<uint32_t (&)[2][4]>(fragments[2 * index]));
+  }
+
+  // One warpgroup's conversions and additions would not fit in the time of the other's wgmma. So a
+  // warp converts its next weights while its own runs.
+  template <int kWidth>
+  __device__ __forceinline__ void add_in_fp8_early(Weights (&weights)[2], int steps,
+                                                   Sums<kWidth>& sums) {
+    constexpr int kWave = kWidth > 112 ? kWidth / 2 : kWidth;
+    uint32_t fragments[2][4][4];
+    stages_.wait_until_full();
+    to_fp8(weights[0], stages_.stage(), 0, fragments[0]);
+    to_fp8(weights[0], stages_.stage(), 1, fragments[0]);
+#pragma unroll 1
+    for (int step = 1; step <= steps; ++step, stages_.advance()) {
+      float part[kWave / 2];
+      leave_undefined<kWave / 2>(part);
+      uint32_t next = stages_.stage();
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        add_wave<0, kWave>(half, fragments[half], part, sums[half], half == 1 && kWave == kWidth,
+                           [&] {
+                             if (half == 1 && step < steps) {
+                               Ring ahead = stages_;
+                               ahead.advance();
+                               ahead.wait_until_full();
+                               next = ahead.stage();
+                             }
+                             to_fp8(weights[1 - half], next, 0, fragments[1 - half]);
+                             if (kWave == kWidth)
+                               to_fp8(weights[1 - half], next, 1, fragments[1 - half]);
+                           });
+        if constexpr (kWave < kWidth) {
+          add_wave<kWave, kWave>(half, fragments[half], part, sums[half], half == 1,
+                                 [&] { to_fp8(weights[1 - half], next, 1, fragments[1 - half]); });
+        }
+      }
+    }
+  }
+
+  template <int kFirst, int kCount, class Meanwhile>
   __device__ __forceinline__ void add_wave(int half, uint32_t (&fragments)[4][4], float* part,
-                                           float* sums, bool is_last) {
+                                           float* sums, bool is_last, Meanwhile meanwhile) {
     constexpr int kMmaWidth = kCount < 16 ? 16 : kCount;
     const uint32_t tokens = chunk(0) + kFirst * 128;
     fence_registers<kMmaWidth / 2>(part);
@@ -216,6 +256,8 @@ class Multiplier {
     } else {
       start_products<kMmaWidth>(fragments, tokens, part, false);
     }
+
+    meanwhile();
 
     // The scales of the first few tokens are worked out while wgmma runs.
     constexpr int kBlocks = kCount / 8, kEarly = kBlocks < 6 ? kBlocks : 6;

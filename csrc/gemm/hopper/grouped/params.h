@@ -25,6 +25,9 @@ struct Params {
   int token_bytes;
   const int32_t* token_rows;  // as Groups::a_rows, for those
 
+  bool tokens_by_tma;
+
+  int batch_mask, scale_batch_mask;  // 0 if all groups share the weights, or their scales
   const float* row_scales;
   int columns;      // that are stored
   int second_half;  // how many weights after a tile's first it starts

@@ -9,6 +9,13 @@
 
 namespace flashinfer::gemm::hopper::grouped {
 
+// When the offsets or ids, and the weights, were written.
+enum class GroupAge {
+  kUnknown,
+  kNew,  // by the previous kernel, so what they hold before it ends is of no use
+  kOld,  // by kernels that had ended before the previous one let this one start
+};
+
 // What the expert layer has a GEMM do besides.
 struct Fusion {
   // If there are ids, row m of the product is choice m, and the offsets are not read.
@@ -21,8 +28,7 @@ struct Fusion {
   // The other columns are then not written.
   bool gated = false;
   moe::Activation activation = {};
-  // Whether the previous kernel is known to be finding the groups, so that a guess would be wrong.
-  bool groups_are_new = false;
+  GroupAge groups = GroupAge::kUnknown;
 };
 
 struct Plan {
@@ -36,7 +42,6 @@ struct Plan {
   int pace = 0;              // cycles from one of those to the next
   bool starts_next = false;  // whether the next kernel may start at once, or after the last load
   bool read_once = false;    // the weights' lines are to leave L2 first
-  bool tokens_by_tma = false;
 };
 
 inline SharedLayout shared_layout(const Problem& p, const Plan& plan) {
@@ -46,15 +51,16 @@ inline SharedLayout shared_layout(const Problem& p, const Plan& plan) {
   s.stage_bytes = stage.tokens_offset + stage.chunks * s.chunk_bytes;
   const auto take = [&](int bytes) { return (s.bytes += bytes) - bytes; };
   take(plan.stages * s.stage_bytes);
-  const int partials = ceil_div(consumer_warps(plan.block), plan.split) * (plan.split - 1);
+  const int partials = ceil_div(kConsumerWarps, plan.split) * (plan.split - 1);
   s.results = take(plan.parcels * kParcelBytes + partials * kPartialBytes);
   s.orders = take(orders_of(plan.block) * order_bytes(plan.block));
   s.guess = take(sizeof(GroupTile));
   s.offsets = take(round_up(4 * (p.batch + 1), 16));
+  s.starts = take(round_up(4 * p.batch, 16));
   s.stage_barriers = take(16 * plan.stages);
   s.parcel_barriers = take(16 * plan.parcels);
   s.order_barriers = take(16 * orders_of(plan.block));
-  s.partial_barriers = take(8 * consumer_warps(Block::kSmall));
+  s.partial_barriers = take(8 * kConsumerWarps);
   return s;
 }
 

@@ -6,7 +6,6 @@
 namespace flashinfer::gemm::hopper::grouped {
 namespace {
 
-constexpr int kMostGroups = 4096;
 // The driver keeps this much of an SM's shared memory for each block.
 constexpr int kReservedBytes = 1024;
 // All blocks together ask no more than this of L2 ahead of time.
@@ -34,14 +33,12 @@ int typical_rows(const Problem& p) { return ceil_div(p.m, std::min(p.m, p.batch)
 
 int stored_columns(const Problem& p, const Fusion& fusion) { return fusion.gated ? p.n / 2 : p.n; }
 
-int tile_columns(const Fusion& fusion, Block block) {
-  return (fusion.gated ? 1 : 2) * half_weights(block);
-}
+int tile_columns(const Fusion& fusion) { return (fusion.gated ? 1 : 2) * kHalfWeights; }
 
 int64_t most_tiles(const Problem& p, const Fusion& fusion, const Plan& plan) {
   return GroupSchedule::blocks_for(p.m, stored_columns(p, fusion),
                                    fusion.choices.ids ? p.m : p.batch, plan.tokens,
-                                   tile_columns(fusion, plan.block));
+                                   tile_columns(fusion));
 }
 
 // Gives the plan as many stages as fit.
@@ -57,11 +54,11 @@ Plan plan_small(const Problem& p, const Fusion& fusion, const Device& device) {
   Plan plan = {Block::kSmall, rows > 6 ? 32 : rows > 2 || p.batch_invariant ? 16 : 8};
   const int64_t tiles = most_tiles(p, fusion, plan);
   if (plan.tokens == 8) {
-    plan.split = std::max<int>(std::min<int64_t>({2 * sms / tiles, steps / 2, kMaxCluster}), 1);
+    plan.split = std::max<int>(std::min<int64_t>({sms / tiles, steps / 2, kMaxCluster}), 1);
   }
   // One round of blocks leaves half of each SM to the next kernel's.
-  plan.starts_next = tiles * plan.split <= 2 * sms;
-  int blocks_per_sm = 4, shares = 4, pace = 100;
+  plan.starts_next = tiles * plan.split <= sms;
+  int blocks_per_sm = 2, shares = 2, pace = 100;
   plan.read_once = rows <= 4;
   const bool covers_all = plan.split > 1 || fusion.choices.ids;
   plan.clusters = covers_all ? tiles : std::min<int64_t>(tiles, blocks_per_sm * sms);
@@ -72,8 +69,9 @@ Plan plan_small(const Problem& p, const Fusion& fusion, const Device& device) {
   const int64_t step_bytes = blocks * stage.weight_floats_offset;
   const double bytes_per_cycle =
       device.memory_bus_bits / 4.0 * device.memory_kilohertz / device.sm_kilohertz;
-  plan.prefetch =
-      fusion.groups_are_new || pace < 0 ? 0 : std::max<int>(kMostPrefetchBytes / step_bytes, 1);
+  plan.prefetch = fusion.groups == GroupAge::kNew || pace < 0
+                      ? 0
+                      : std::max<int>(kMostPrefetchBytes / step_bytes, 1);
   plan.pace = step_bytes / bytes_per_cycle * pace / 100;
   return plan;
 }
@@ -82,15 +80,14 @@ Plan plan_large(const Problem& p, const Fusion& fusion, const Device& device) {
   const int rows = typical_rows(p);
   Plan plan = {Block::kLarge,
                std::min(widest(p.format, Block::kLarge), round_up(2 * rows + 1, 32))};
-  plan.read_once = rows <= plan.tokens;
-  plan.tokens_by_tma = true;
+
   plan.parcels = plan.tokens / 16;
   int least_stages = 3;
   plan.stages = least_stages;
   while (plan.parcels > 2 && shared_layout(p, plan).bytes > device.shared_bytes_per_block)
     --plan.parcels;
   fill_shared_memory(p, device.shared_bytes_per_block, plan);
-  plan.tokens_by_tma &= !p.groups.a_rows;
+
   plan.clusters = std::min<int64_t>(most_tiles(p, fusion, plan), device.sm_count);
   return plan;
 }
@@ -101,7 +98,7 @@ const char* why_not(const Problem& p, const Fusion& fusion) {
   const Epilogue& e = p.epilogue;
   const OperandTraits weights = weights_of(p.format);
   if (!p.is_grouped()) return "it has no groups";
-  if (p.batch > kMostGroups) return "it has more than 4096 groups";
+  if (p.batch > EvenSchedule::kMostGroups) return "it has more than 1024 groups";
   if (p.b_layout != WeightLayout::kRowMajor) return "the weights are shuffled";
   if (p.a.type != Fp8Type::kE4m3 || p.b.type != Fp8Type::kE4m3) return "an operand is E5M2";
   if (p.n % 8) return "N is not a multiple of 8";
@@ -134,7 +131,7 @@ std::optional<Plan> plan_for(const Problem& p, const Fusion& fusion, const Devic
 Block block_for(const Problem& p) { return typical_rows(p) <= 24 ? Block::kSmall : Block::kLarge; }
 
 EvenSchedule schedule_of(const Problem& p, const Fusion& fusion, const Plan& plan) {
-  return {p.m, stored_columns(p, fusion), p.batch, plan.tokens, tile_columns(fusion, plan.block)};
+  return {p.m, stored_columns(p, fusion), p.batch, plan.tokens, tile_columns(fusion)};
 }
 
 }  // namespace flashinfer::gemm::hopper::grouped

@@ -37,7 +37,7 @@ FLASHINFER_HOST_DEVICE constexpr bool releases_by_lane(Format format, Block bloc
 // For one warp. A lane sets up an entry of each ring.
 template <Format kFormat, Block kBlock>
 __device__ __forceinline__ void set_up_barriers(const Params& params, uint32_t shared) {
-  constexpr int kConsumers = 32 * consumer_warps(kBlock);
+  constexpr int kConsumers = 32 * kConsumerWarps;
   const int lane = threadIdx.x % 32;
   const auto set_up = [&](Ring ring, int entries, int fillers, int drainers) {
     if (lane >= entries) return;
@@ -45,12 +45,13 @@ __device__ __forceinline__ void set_up_barriers(const Params& params, uint32_t s
     ring.full().init(fillers);
     ring.empty().init(drainers);
   };
-  set_up(stage_ring(params, shared), params.plan.stages, 1 + 32 * loader_warps(kBlock),
+  set_up(stage_ring(params, shared), params.plan.stages, 1 + 32,
          releases_by_lane(kFormat, kBlock) ? kConsumers : kConsumers / 32);
-  set_up(order_ring<kBlock>(params, shared), orders_of(kBlock), 32, threads_of(kBlock));
+  set_up(order_ring<kBlock>(params, shared), orders_of(kBlock), 1,
+         kConsumers + 32 + (kBlock == Block::kLarge ? 32 * kStorerWarps : 0));
   if constexpr (kBlock == Block::kLarge) {
-    set_up(parcel_ring(params, shared), params.plan.parcels, kConsumers, 32 * storer_warps(kBlock));
-  } else if (lane < consumer_warps(kBlock)) {
+    set_up(parcel_ring(params, shared), params.plan.parcels, kConsumers, 32 * kStorerWarps);
+  } else if (lane < kConsumerWarps) {
     partial_barrier(params, shared, lane).init(1);
   }
   publish_barriers();

@@ -7,38 +7,41 @@
 namespace flashinfer::gemm::hopper::grouped {
 namespace {
 
-// A box is one half of a tile.
+// A box has both halves of a tile. For a gated one, the weights' halves are an axis of their own.
 void describe_weights(Encoder& encode, Params& params) {
   const Problem& p = params.problem;
   const OperandTraits weights = weights_of(p.format);
   const Stage stage = stage_of(p.format, params.plan.block);
-  const int height = half_weights(params.plan.block);
-  const auto describe_tiles = [&](CUtensorMap* map, const void* data, int64_t row_bytes, int rows,
-                                  int box_bytes, int box_rows, int64_t stride) {
-    encode(map, data, kEights, 0,
-           {{row_bytes / 8, 0, box_bytes / box_rows / 8},
-            {rows, row_bytes, box_rows},
-            batches(p, stride)});
+  const int halves = params.fusion.gated ? 2 : 1;
+  // A row of the map has `height` weights, and `box_bytes` of it belong to a step.
+  const auto describe = [&](CUtensorMap* map, const void* data, int height, int64_t row_bytes,
+                            int64_t row_stride, int box_bytes, int64_t batch_stride) {
+    const int unit = height == 1 ? 1 : 8, rows = ceil_div(params.columns, height);
+    encode(map, data, height == 1 ? kBytes : kEights, height == 1 ? box_bytes : 0,
+           {{row_bytes / unit, 0, box_bytes / unit},
+            {rows, row_stride, 2 * kHalfWeights / halves / height},
+            {halves, rows * row_stride, halves},
+            {1, 0, 1},
+            batches(p, batch_stride)});
+  };
+  const auto describe_scales = [&](int height, int64_t row_bytes) {
+    describe(&params.weight_scales, p.b.scales, height, row_bytes, row_bytes,
+             stage.half_scale_bytes * height / kHalfWeights, p.b.scale_batch_stride);
   };
   if (weights.packing == Packing::kTiles) {
-    const int64_t across = ceil_div(p.k, kPackedTileColumns);
-    const int down = ceil_div(p.n, kPackedTileRows), box_rows = height / kPackedTileRows;
-    describe_tiles(&params.weights, p.b.data, across * kPackedTileValueBytes, down,
-                   stage.half_value_bytes, box_rows, p.b.batch_stride);
-    describe_tiles(&params.weight_scales, p.b.scales, across * packed_tile_scale_bytes(weights),
-                   down, stage.half_scale_bytes, box_rows, p.b.scale_batch_stride);
-    return;
+    const int64_t across = ceil_div(p.k, kPackedTileColumns),
+                  row_bytes = across * kPackedTileValueBytes;
+    describe(&params.weights, p.b.data, kPackedTileRows, row_bytes, row_bytes,
+             kPackedTileRows * weights.bytes(stage.k), p.b.batch_stride);
+    describe_scales(kPackedTileRows, across * packed_tile_scale_bytes(weights));
+  } else {
+    describe(&params.weights, p.b.data, 1, weights.bytes(p.k), p.b.row_stride,
+             weights.bytes(stage.k), p.b.batch_stride);
+    if (weights.has_swizzled_scales())
+      describe_scales(128, ceil_div(int64_t{p.k}, 4 * weights.block) * kScaleTileBytes);
   }
-  const int width = weights.bytes(stage.k);
-  encode(&params.weights, p.b.data, kBytes, width,
-         {{weights.bytes(p.k), 0, width},
-          {p.n, p.b.row_stride, height},
-          batches(p, p.b.batch_stride)});
-  if (weights.has_swizzled_scales()) {
-    describe_tiles(&params.weight_scales, p.b.scales,
-                   ceil_div(int64_t{p.k}, 4 * weights.block) * kScaleTileBytes, ceil_div(p.n, 128),
-                   stage.half_scale_bytes, 1, p.b.scale_batch_stride);
-  }
+  params.batch_mask = p.b.batch_stride ? ~0 : 0;
+  params.scale_batch_mask = p.b.scale_batch_stride ? ~0 : 0;
 }
 
 void describe_tokens(Encoder& encode, Params& params, void* workspace) {
@@ -52,7 +55,9 @@ void describe_tokens(Encoder& encode, Params& params, void* workspace) {
     params.token_bytes = tokens_of(p.format).bytes(p.k);
     params.token_rows = params.fusion.choices.ids ? nullptr : p.groups.a_rows;
   }
-  if (params.plan.tokens_by_tma) {
+  params.tokens_by_tma =
+      params.plan.block == Block::kLarge && !params.token_rows && params.token_stride > 0;
+  if (params.tokens_by_tma) {
     encode(&params.token_map, params.tokens, kBytes, 128,
            {{params.token_bytes, 0, 128}, {p.m, params.token_stride, 16}, {1, 0, 1}});
   }
@@ -71,7 +76,7 @@ cudaError_t run(const Problem& p, const Fusion& fusion, const Device& device, co
   params.shared = shared_layout(p, plan);
   params.row_scales = fusion.token_scales ? fusion.token_scales : p.epilogue.row_scales;
   params.columns = fusion.gated ? p.n / 2 : p.n;
-  params.second_half = fusion.gated ? p.n / 2 : half_weights(plan.block);
+  params.second_half = fusion.gated ? p.n / 2 : kHalfWeights;
   params.steps = ceil_div(p.k, stage_of(p.format, plan.block).k);
   params.split = Divisor(plan.split);
   params.counter = static_cast<unsigned long long*>(context.workspace);

@@ -25,7 +25,7 @@ Tactic tactic(const char* name) {
 
 // In the order of `Block`.
 const std::vector<Tactic>& module_tactics() {
-  static const std::vector<Tactic> tactics = {tactic<Block::kSmall>("hopper_grouped_128x32"),
+  static const std::vector<Tactic> tactics = {tactic<Block::kSmall>("hopper_grouped_256x32"),
                                               tactic<Block::kLarge>("hopper_grouped_256x160")};
   return tactics;
 }

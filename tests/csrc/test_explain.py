@@ -1,5 +1,6 @@
 """`flashinfer-gemm explain` asks the real planners about GPUs that are not there."""
 
+import ctypes
 import functools
 import re
 from types import SimpleNamespace
@@ -15,7 +16,8 @@ from tests import tools
 
 
 @functools.cache
-def load(name, gpu=None):
+def load(name, gpu):
+    ctypes.CDLL(tools.path("CUDART"))  # A PyTorch for CUDA would have loaded it.
     return tvm_ffi.load_module(next(path for path in tools.paths("MODULES") if path.stem == name))
 
 

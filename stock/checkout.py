@@ -24,7 +24,8 @@ _FOLDERS = {
 
 
 def _files(checkout: Path) -> Iterator[tuple[Path, Path]]:
-    """Yields each file's place in the package, and the file."""
+    """Yields each file's place in site-packages, and the file."""
+    yield from ((Path(file.name), file) for file in sorted(checkout.glob("*.py")))
     for folder, place in _FOLDERS.items():
         if not (checkout / folder).is_dir():
             fix = "run `git submodule update --init` there" if "/" in folder else "is it whole?"
@@ -34,7 +35,7 @@ def _files(checkout: Path) -> Iterator[tuple[Path, Path]]:
             # An editable install leaves these in the package.
             is_built = not place and path.parts[0] in ("data", "_build_meta.py")
             if file.is_file() and not is_built and "__pycache__" not in path.parts:
-                yield place / path, file
+                yield Path("flashinfer", place, path), file
 
 
 def install(checkout: Path) -> Path:
@@ -50,8 +51,8 @@ def install(checkout: Path) -> Path:
             earlier.unlink()
             shutil.rmtree(earlier.parent)
         for path, file in files.items():
-            (folder / "flashinfer" / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, folder / "flashinfer" / path)
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, folder / path)
         about = f"__version__ = {version!r}\n__git_commit__ = 'unknown'\n"
         (folder / "flashinfer/_build_meta.py").write_text(about)
 

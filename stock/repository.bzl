@@ -3,7 +3,7 @@
 # What `python3 -m stock` reads of this checkout.
 _INPUTS = ["bazel/pins/locks", "cuda_rules/arch", "stock", "stock/inside"]
 
-# What checkout.py reads of a checkout of FlashInfer.
+# What checkout.py reads of a checkout of FlashInfer, beside the Python files at its top.
 _CHECKOUT = ["csrc", "flashinfer", "include", "version.txt"] + [
     "3rdparty/" + each
     for each in ["cccl/cub/cub", "cccl/libcudacxx/include", "cccl/thrust/thrust", "cutlass/include", "cutlass/tools/util/include", "spdlog/include"]
@@ -25,6 +25,8 @@ def _package(ctx, text):
     if "/" not in text and not text.endswith(".whl") and not (text and ctx.workspace_root.get_child(text).is_dir):
         return text
     path = _watched_path(ctx, text)
+    if path.is_dir:
+        _watch(ctx, path)
     for part in [path.get_child(each) for each in _CHECKOUT if path.is_dir]:
         ctx.watch(part)
         if part.is_dir:

@@ -101,8 +101,9 @@ def test_a_checkout_is_laid_out_as_its_wheel(tmp_path, monkeypatch):
     with pytest.raises(StockError, match="is not a checkout of FlashInfer"):
         install({"version.txt": "0.8.0\r\n"})
     with pytest.raises(StockError, match=r"lacks 3rdparty/\S+; run `git submodule update"):
-        install(dict.fromkeys(["flashinfer/aot.py", "csrc/a.cu", "include/a.h"], "one"))
+        install(dict.fromkeys(["flashinfer/aot.py", "csrc/a.cu", "include/a.h", "_lock.py"], "one"))
     first = install({f"{folder}/b.h": "" for folder in checkout._FOLDERS})
+    assert (first.parent / "_lock.py").is_file()
     assert "'0.8.0'" in (first / "_build_meta.py").read_text()
     assert (first / "data/cutlass/include/b.h").is_file()
     assert install({"flashinfer/__pycache__/a.pyc": "", "flashinfer/data/stale": ""}) == first

@@ -43,7 +43,6 @@ def parse(text: str) -> str:
 
 
 def _from_registry(version: str, folder: Path) -> None:
-    store.say(f"flashinfer-python {version} is not pinned; taking it as pip finds it")
     pins = pypi.resolve(pip(), [f"flashinfer-python=={version}"], "x86_64", solve=False)
     pypi.install(pip(), pins, folder, "x86_64")
 
@@ -67,4 +66,5 @@ def install(choice: str) -> Path:
     name = _BUNDLE + version.replace(".", "_")
     if version in pinned():
         return ensure(name)
+    print(f"flashinfer-python {version} is not pinned, so it is taken as pip finds it")
     return store.cached(name, [], lambda folder: _from_registry(version, folder))

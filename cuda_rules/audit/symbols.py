@@ -19,7 +19,7 @@ _PROCESS = PYTHON_API + (
 _IN_NAMESPACE = r"_Z(T[VTISHW]|T[hv][n\d_]+|GV)?Z?N[rVKRO]*"
 _TORCH = (
     rf"{_IN_NAMESPACE}(2at|3c10|4c10d|5torch|6caffe2|8pybind116detail11type_caster).*"
-    r"|(_Z\d+)?TH[CP].*|(aoti_)?torch_\w+"
+    r"|(_Z\d+)?TH[CP].*|(aoti_)?torch_\w+|ParameterClass"
     # Its libraries export the parts of libstdc++ that are newer than their manylinux tag.
     rf"|{_IN_NAMESPACE}(S[tabsiod]|9__gnu_cxx).*|_Z(T[VTIS])?St.*|__cxa_\w+"
     # It needs OpenMP and the CUDA runtime, so its users find them too.

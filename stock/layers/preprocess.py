@@ -64,4 +64,11 @@ def check(survey: Survey, root: Path, library: Library) -> dict[str, Any]:
         raise LayerError("the preprocessor did not list what it read")
     if others := [path for path in read - declared if not path.startswith(tuple(BUNDLED))]:
         raise LayerError(f"it includes {min(others)}, which its target does not declare")
+    # A sandbox has only the folders of the declared files.
+    for path in (each for each in result.stdout.split() if "/../" in each and each[0] != "/"):
+        folder = os.path.normpath(path.partition("/../")[0]) + "/"
+        if not folder.startswith(tuple(BUNDLED)) and not any(
+            d.startswith(folder) for d in declared
+        ):
+            raise LayerError(f"it includes {path}, through a folder that its target lacks")
     return {}

@@ -14,6 +14,8 @@ TORCH_USER = """
 namespace at { struct Tensor { long size() const; virtual ~Tensor(); }; }
 namespace c10::detail { void check(); }
 extern "C" void aoti_torch_get_dim();
+extern void* ParameterClass;
+void* parameter() { return ParameterClass; }
 long f(at::Tensor& t) { c10::detail::check(); aoti_torch_get_dim(); return t.size(); }
 """
 TYPO = "namespace mine { void typo(at::Tensor&); } void g(at::Tensor& t) { mine::typo(t); }"

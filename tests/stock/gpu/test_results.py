@@ -38,7 +38,7 @@ XQA = (
     "_use_sliding_window_False_use_spec_dec_False_spec_q_seq_len_1"
 )
 STATE_SPACE = (
-    "selective_state_update_s_bf16_i_bf16_w_bf16_a_f32_si_i64_d_64_ds_128_nt_1_cs_i32_na_i32_sm90"
+    "selective_state_update_s_bf16_i_bf16_w_bf16_a_f32_si_i64_d_64_ds_128_nt_1_cs_i32_na_i64_sm90"
 )
 
 
@@ -230,6 +230,18 @@ def test_latent_attention_in_a_window(using):
     )
     k = cache.flatten(0, 1)[700 - 513 : 700, None]
     assert_close(actual[0], attention(q[0], k, k[..., :1024], 0.03), 1e-2)
+
+
+def test_sparse_attention(using):
+    using("qsa_sparse_paged_attention")
+    (q, gate), (k, v) = random(2, 1, 8, 256).bfloat16(), random(2, 8, 16, 2, 256).bfloat16()
+    chosen = list(range(0, 128, 2))
+    selection, pages = indices(*chosen, len(chosen))[None], indices(*range(8))[None]
+    actual = flashinfer.sparse.qsa_sparse_paged_attention(
+        q, k, v, selection, pages, indices(0), False, output_gate=gate
+    )
+    k, v = (each.flatten(0, 1)[chosen] for each in (k, v))
+    assert_close(actual, attention(q, k, v, 1 / 16) * gate.float().sigmoid(), 1e-2)
 
 
 def test_xqa_attention(using):

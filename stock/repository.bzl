@@ -20,9 +20,15 @@ def _watched_path(ctx, text):
     ctx.watch(path)
     return path
 
+def _variable(ctx, name):
+    return ctx.getenv("FLASHINFER_STOCK_" + name, "").strip()
+
+def _is_path(text):
+    return "/" in text or text.endswith(".whl")
+
 def _package(ctx, text):
     """Returns the version, or the path of the wheel or checkout."""
-    if "/" not in text and not text.endswith(".whl") and not (text and ctx.workspace_root.get_child(text).is_dir):
+    if not _is_path(text):
         return text
     path = _watched_path(ctx, text)
     if path.is_dir:
@@ -57,11 +63,11 @@ def _stock_repository_impl(ctx):
         options.append("--package=%s" % ctx.path(ctx.attr.package).dirname)
     else:
         options.append("--archs=" + ctx.getenv("FLASHINFER_CUDA_ARCH_LIST", ""))
-        version, used = [ctx.getenv("FLASHINFER_STOCK_" + name, "").strip() for name in ["VERSION", "USED"]]
+        version, used = _variable(ctx, "VERSION"), _variable(ctx, "USED")
         options.append("--version=" + _package(ctx, version))
         options.extend(["--used=" + _used(ctx, used)] if used else [])
-        options.append("--torch=" + ctx.getenv("FLASHINFER_STOCK_TORCH", ""))
-        options.append("--modules=" + ctx.getenv("FLASHINFER_STOCK_MODULES", ""))
+        options.append("--torch=" + _variable(ctx, "TORCH"))
+        options.append("--modules=" + _variable(ctx, "MODULES"))
 
     ctx.report_progress("Running FlashInfer's generators")
     result = ctx.execute(["python3", "-B", "-m", "stock"] + options, environment = {"PYTHONPATH": str(checkout)}, timeout = 7200)
@@ -70,13 +76,25 @@ def _stock_repository_impl(ctx):
     if not ctx.attr.package:
         print(result.stdout.strip())  # buildifier: disable=print
 
-stock_repository = repository_rule(
-    doc = "Its `//wheels:<row>` holds the wheels. The variables of docs/stock.md choose what is in them.",
-    implementation = _stock_repository_impl,
-    attrs = {
-        "header_deps": attr.label_list(doc = "Libraries whose headers the sources include."),
-        "package": attr.label(doc = "The `__init__.py` of a package to build, whole, in place of a pinned version."),
-        "rows": attr.string_dict(mandatory = True, doc = "The toolkit's rows of the matrix, with their lists."),
-        "toolkit": attr.string(mandatory = True),
-    },
-)
+def _rule(local):
+    return repository_rule(
+        doc = "Its `//wheels:<row>` holds the wheels. The variables of docs/stock.md choose what is in them.",
+        implementation = _stock_repository_impl,
+        attrs = {
+            "header_deps": attr.label_list(doc = "Libraries whose headers the sources include."),
+            "package": attr.label(doc = "The `__init__.py` of a package to build, whole, in place of a pinned version."),
+            "rows": attr.string_dict(mandatory = True, doc = "The toolkit's rows of the matrix, with their lists."),
+            "toolkit": attr.string(mandatory = True),
+        },
+        local = local,
+    )
+
+stock_repository = _rule(local = False)
+
+# For one that reads the user's folders. Each new server fetches it again; it would otherwise fail
+# for good once such a folder is deleted.
+local_stock_repository = _rule(local = True)
+
+def reads_own_folders(ctx):
+    """Tells whether the variables name a checkout or a JIT cache."""
+    return bool(_variable(ctx, "USED")) or _is_path(_variable(ctx, "VERSION"))

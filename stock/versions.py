@@ -34,7 +34,9 @@ def parse(text: str) -> str:
     if not version:
         return pinned()[-1]
     if not _VERSION.fullmatch(version):
-        raise StockError(f"'{text}' is neither a version, such as {pinned()[-1]}, nor a path")
+        raise StockError(
+            f"'{text}' is neither a version, such as {pinned()[-1]}, nor a path with a /"
+        )
     if _order(version) < _order(OLDEST):
         raise StockError(
             f"flashinfer-python {version} is too old: these wheels serve {OLDEST} and up"

@@ -1,0 +1,122 @@
+"""The pipelined kernel as a GPU without kernels of its own gets it, on any GPU."""
+
+import dataclasses
+import subprocess
+import sys
+import warnings
+
+import pytest
+import torch
+
+from flashinfer_gemm.gemm import dispatch, modules, record_tactics, tactics
+from flashinfer_gemm.gemm.formats import FORMATS
+from flashinfer_gemm.jit import JITError, spec
+from flashinfer_gemm.jit.build import Build
+from flashinfer_gemm.jit.toolchain import find_toolchain
+from flashinfer_gemm.runtime import Choice, Loader, default_loader, gpu_of
+from flashinfer_gemm.runtime.providers import Installed
+from tests.gpu.gemm_cases import make
+from tests.installation import child_environment
+
+FP8_MODULE = "gemm_pipelined_fp8"
+# Between them these get plans with few and with many teams, warps and stages.
+SHAPES = [(1, 40, 9248), (20, 4136, 1056), (70, 264, 2080), (530, 8200, 352)]
+
+
+@pytest.fixture
+def use(monkeypatch):
+    """Gives a function that leaves the GPU only the portable module, the pipelined one and more."""
+
+    def restrict(**more):
+        gpu = gpu_of(torch.cuda.current_device())
+        kept = "gemm_pipelined", modules.PORTABLE
+        choices = {name: default_loader().choose(name, gpu) for name in kept} | more
+        loader = Loader(Installed([], []))
+        loader.choose = lambda name, _: choices.get(name, Choice())
+        catalog = tactics.Catalog(torch.device("cuda", torch.cuda.current_device()), gpu, loader)
+        monkeypatch.setattr(dispatch, "catalog_of", lambda _: catalog)
+
+    with dispatch.scoped():
+        yield restrict
+
+
+@pytest.fixture(scope="module")
+def fp8_module():
+    """GPUs without FP8 `mma.sync` imitate it with the 16-bit one, which still tests our code."""
+    gpu = gpu_of(torch.cuda.current_device())
+    if choice := default_loader().choose(FP8_MODULE, gpu):
+        return choice
+    module = spec.modules()[FP8_MODULE]
+    units = [
+        dataclasses.replace(u, archs=[], min_arch="8.9") if u.cuda else u for u in module.units
+    ]
+    try:
+        build = Build(dataclasses.replace(module, units=units), gpu, find_toolchain())
+    except JITError as error:
+        pytest.skip(f"needs a compiler and compute capability 8.9: {error}")
+    return Choice("test", build.run())
+
+
+def check_every_tactic(variant):
+    for shape in SHAPES:
+        case = make(variant, *shape)
+        for tactic, out in case.results_of_every_tactic():
+            case.check(out, f"{tactic} {shape}")
+
+
+def chosen(case, **changes):
+    with record_tactics() as records:
+        case.check(case(**changes))
+    return records[0].chosen
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_plan_of_a_format_is_right(use, name):
+    use()
+    check_every_tactic(f"matmul_{name}+scales")
+    for suffix in "", "+gather":
+        assert chosen(make(f"matmul_{name}{suffix}", 300)).startswith("pipelined")
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_batch_invariant_rows_depend_neither_on_the_batch_nor_on_the_group(use, name):
+    use()
+    whole = make(f"matmul_{name}", 700, 1000, 2080, offsets=[0, 700])
+    expected = whole(batch_invariant=True)
+    whole.check(expected)
+    for m in 1, 20, 70, 130:
+        rows = torch.arange(700 - m, 700, dtype=torch.int32, device="cuda")
+        offsets = torch.tensor([0, m], dtype=torch.int32, device="cuda")
+        assert torch.equal(whole(batch_invariant=True, a_rows=rows, offsets=offsets), expected[-m:])
+    # Rows that are not aligned take another way out of the kernel.
+    out = expected.new_empty(700, 1003)[:, 1:1001]
+    with dispatch.scoped(forced="pipelined_128"):
+        whole(out=out)
+        assert torch.equal(out, whole())
+
+
+@pytest.mark.parametrize("name", ["fp8", "groupwise", "fp8_mxfp4"])
+def test_the_fp8_kernels_pass_the_check_before_their_first_use(use, fp8_module, name):
+    use(**{FP8_MODULE: fp8_module})
+    assert FP8_MODULE not in modules.RUN_ON_HARDWARE
+    case = make(f"matmul_{name}+gather", 300)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert chosen(case).startswith("pipelined_fp8")
+        assert not chosen(case, batch_invariant=True).startswith("pipelined_fp8")
+        check_every_tactic(f"matmul_{name}+scales")
+
+
+def test_the_code_for_ampere_is_right():
+    # It converts FP8 by hand. A later GPU gets it as PTX, which the driver compiles.
+    older = {"FLASHINFER_CUDA_ARCH_LIST": "8.0"}
+    command = [sys.executable, "-m", "tests.gpu.test_pipelined"]
+    subprocess.run(command, env=child_environment() | older, check=True, timeout=900)
+
+
+if __name__ == "__main__":
+    for name in FORMATS:
+        case = make(f"matmul_{name}+gather", 200, 264, 1056)
+        for tactic in "pipelined_32", "pipelined_128":
+            with dispatch.scoped(forced=tactic):
+                case.check(case(), f"{name} {tactic}")

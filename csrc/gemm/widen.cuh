@@ -57,8 +57,11 @@ constexpr uint32_t kE2m1InBf16x2 = 0x81C081C0;
 // Bytes 2 * pair and 2 * pair + 1 of `word` as fp16.
 __device__ __forceinline__ uint32_t e4m3_pair_to_fp16x2(uint32_t word, int pair) {
 #if __CUDA_ARCH__ >= 890
+  // Unlike a shift, this takes no instruction of its own.
+  uint16_t pairs[2];
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(pairs[0]), "=h"(pairs[1]) : "r"(word));
   uint32_t halves;
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(static_cast<uint16_t>(word >> 16 * pair)));
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(pair ? pairs[1] : pairs[0]));
   return halves;
 #else
   const uint32_t tiny = sign_extend_pair(word, pair) << 7 & 0xBF80BF80;
@@ -332,13 +335,34 @@ struct Widening<Encoding::kMxfp4ForFp8> : BasicWidening<Encoding::kMxfp4ForFp8> 
   // Gives two 16 x 32 operands of the FP8 tensor cores.
   static __device__ __forceinline__ void to_e4m3(const uint4& values, Scales scales,
                                                  uint32_t (&fragments)[2][4]) {
+    look_up<0x6C686000, 0x7C787470, 8>(values, scales, fragments);
+  }
+
+  // As fp16 by way of E5M2, for GPUs without those. Lane t has values 4t to 4t + 3 of every 16.
+  static __device__ __forceinline__ void widen(const uint4& values, Scales scales,
+                                               uint32_t (&fragments)[4][4]) {
+    uint32_t narrow[2][4];
+    look_up<0x56545000, 0x5E5C5A58, 4>(values, scales, narrow);
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int j = i / 4, slot = i % 4;
+      fragments[j][slot] = e5m2_pair_to_fp16x2(narrow[j / 2][j % 2 * 2 + slot % 2], slot / 2);
+    }
+  }
+
+ private:
+  // The bytes of kLow and kHigh are the eight magnitudes times 2^6 in a kind of FP8, and kTwice is
+  // what doubles one of them.
+  template <uint32_t kLow, uint32_t kHigh, uint32_t kTwice>
+  static __device__ __forceinline__ void look_up(const uint4& values, Scales scales,
+                                                 uint32_t (&fragments)[2][4]) {
     const uint32_t words[4] = {values.x, values.y, values.z, values.w};
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       // The eight magnitudes times 2^(6 - drop), as a table for prmt.
       const uint32_t code = __byte_perm(scales, 0, 0x4440 + i / 2 + i % 2 * 2);
-      const uint32_t low = code * 0x08080800u + (0x6C686000u - kNoDrop * 0x08080800u);
-      const uint32_t high = code * 0x08080808u + (0x7C787470u - kNoDrop * 0x08080808u);
+      const uint32_t low = code * (kTwice * 0x01010100) + (kLow - kNoDrop * kTwice * 0x01010100);
+      const uint32_t high = code * (kTwice * 0x01010101) + (kHigh - kNoDrop * kTwice * 0x01010101);
       const uint32_t word = words[i], magnitudes = word & 0x77777777;
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
@@ -348,18 +372,6 @@ struct Widening<Encoding::kMxfp4ForFp8> : BasicWidening<Encoding::kMxfp4ForFp8> 
             : "r"(low), "r"(high), "r"(magnitudes >> 16 * half));
         fragments[i / 2][i % 2 + 2 * half] = select_bits<0x80808080>(word << 4 * half, bytes);
       }
-    }
-  }
-
-  // As fp16, for GPUs without those. Lane t has values 4t to 4t + 3 of every 16.
-  static __device__ __forceinline__ void widen(const uint4& values, Scales scales,
-                                               uint32_t (&fragments)[4][4]) {
-    uint32_t narrow[2][4];
-    to_e4m3(values, scales, narrow);
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int j = i / 4, slot = i % 4;
-      fragments[j][slot] = e4m3_pair_to_fp16x2(narrow[j / 2][j % 2 * 2 + slot % 2], slot / 2);
     }
   }
 };

@@ -15,6 +15,7 @@ from flashinfer_gemm.jit.toolchain import find_toolchain
 from flashinfer_gemm.runtime import Choice, Loader, gpu_of
 from flashinfer_gemm.runtime.providers import Installed
 from tests.gpu.pdl_stress import differing_rounds
+from tests.gpu.test_gemm_ptx import FROM_PTX
 from tests.installation import child_environment
 
 
@@ -23,10 +24,8 @@ def test_pdl_changes_no_bit():
 
 
 def test_pdl_changes_no_bit_when_the_driver_compiles_ptx_that_has_no_wait():
-    # A wheel's PTX is older than the wait. The list makes the JIT's as old.
-    forced = {"CUDA_FORCE_PTX_JIT": "1", "FLASHINFER_CUDA_ARCH_LIST": "8.0"}
     command = [sys.executable, "-m", "tests.gpu.pdl_stress"]
-    subprocess.run(command, env=child_environment() | forced, check=True, timeout=600)
+    subprocess.run(command, env=child_environment() | FROM_PTX, check=True, timeout=600)
 
 
 def test_the_stress_catches_kernels_without_the_wait(monkeypatch, tmp_path):

@@ -23,9 +23,7 @@ ROOT = Path(__file__).absolute().parents[1]
 _DESCRIBER = (
     "specs.py",
     "upstream.py",
-    "inside/cubins.py",
-    "inside/describe.py",
-    "inside/generators.py",
+    *(f"inside/{name}.py" for name in ("cubins", "describe", "generators", "shortcuts")),
 )
 
 

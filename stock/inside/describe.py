@@ -13,7 +13,7 @@ from typing import Any
 
 from bazel.pins import store
 from stock import specs
-from stock.inside import cubins
+from stock.inside import cubins, shortcuts
 from stock.inside.generators import GENERATOR_OF, Fence, default_specs, reason
 
 
@@ -100,6 +100,8 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     output = parser.parse_args().output
 
+    import_module("flashinfer.aot")
+    shortcuts.take()
     found, failures = default_specs()
     package = import_module("flashinfer")
     generated = import_module("flashinfer.jit.env").FLASHINFER_GEN_SRC_DIR

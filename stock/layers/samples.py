@@ -78,11 +78,12 @@ class Builder:
 
 
 def _needed_libraries() -> list[Path]:
-    """NVIDIA's own, and a stub for the driver."""
+    """NVIDIA's own, and a stub for the driver on a machine that has none."""
+    stub = ensure("driver_x86_64") / "stubs/libcuda.so"
     names = {"cublasLt": "cublas", "cublas": "cublas", "nvrtc": "nvrtc"}
     return [
         compilers.shared_libraries("x86_64")[0],
-        ensure("driver_x86_64") / "stubs/libcuda.so",
+        *([] if Path("/proc/driver/nvidia").exists() else [stub]),
         *(
             ensure(f"{at}_13_x86_64") / f"nvidia/cu13/lib/lib{name}.so.13"
             for name, at in names.items()

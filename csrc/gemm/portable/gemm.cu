@@ -2,7 +2,6 @@
 // and are widened there. Weights take the 16-row side of the MMA and tokens the 8-row side, so one
 // token wastes little. Warps never wait for each other until they add up their parts of K.
 #include "csrc/common/launch.cuh"
-#include "csrc/gemm/group_schedule.h"
 #include "csrc/gemm/overflow.cuh"
 #include "csrc/gemm/portable/plan.h"
 #include "csrc/gemm/portable/routes.cuh"
@@ -53,25 +52,20 @@ __device__ __forceinline__ void add_up_and_store(const Problem& p, TileIndex fir
 // A block is 32 * k_warps by m_warps by n_warps threads.
 template <class Route, int kWeights, int kTokens>
 __global__ void __launch_bounds__(32 * max_warps(kTokens), 1)
-    portable_gemm(const __grid_constant__ Problem p, const Schedule schedule,
-                  const GroupSchedule groups, int prefetch_steps) {
+    portable_gemm(const __grid_constant__ Problem p, const __grid_constant__ TileGrid grid,
+                  int prefetch_steps) {
   constexpr int kW = kWeights / 16, kT = kTokens / 8;
   using Work = Warp<Route, kW, kT>;
 
   const int k_warps = blockDim.x / 32, k_warp = threadIdx.x / 32;
   const int steps = ceil_div(p.k, kStep);
-  TileIndex first = schedule.first_job<false>(blockIdx.x).first;
-  int end_m = p.m;
-  if (p.is_grouped()) {
-    pdl_wait();
-    const GroupJob job = groups.job(blockIdx.x);
-    if (!job.exists()) return;
-    first = job.first;
-    end_m = job.rows.end;
-  }
+  if (p.is_grouped()) pdl_wait();
+  const BlockTile tile = grid.tile(p, blockIdx.x);
+  if (!tile.exists()) return;
+  TileIndex first = tile.first;
   first.m += threadIdx.y * kTokens;
   first.n += threadIdx.z * kWeights;
-  const Work work(p, first, end_m);
+  const Work work(p, first, tile.end_m);
 
 #pragma unroll 1
   for (int i = 0; i < prefetch_steps; ++i) {
@@ -109,41 +103,20 @@ __global__ void __launch_bounds__(32 * max_warps(kTokens), 1)
     }
   }
 
-  add_up_and_store<Route, kW, kT>(p, first, end_m, scale.times(kGainOfSums<Route::kFormat>), sums);
-}
-
-// One block for each tile.
-struct Grid {
-  Schedule schedule;
-  GroupSchedule groups;
-  uint32_t blocks = 0;  // 0 if there would be too many
-};
-
-Grid grid_for(const Problem& p, const Plan& plan) {
-  const WarpTile tile = kWarpTiles[plan.warp_tile];
-  const int tile_m = tile.tokens * plan.m_warps, tile_n = tile.weights * plan.n_warps;
-  const int steps = ceil_div(p.k, kStep);
-  const int64_t rows = round_up(int64_t{p.n}, has_strided_rows(p.format) ? 128 : 1);
-  const int64_t n_tiles = ceil_div(rows, tile_n);
-  if (strips(p, tile_m) * n_tiles > INT32_MAX) return {};
-  if (p.is_grouped()) {
-    if (std::max(rows, int64_t{p.m} + tile_m) > INT32_MAX) return {};
-    const GroupSchedule groups(p.groups.offsets, p.m, rows, p.batch, tile_m, tile_n, steps);
-    return {{}, groups, groups.blocks()};
-  }
-  const TileOrder order(ceil_div(int64_t{p.m}, tile_m), n_tiles, p.batch, 8);
-  return {Schedule(order, {tile_m, tile_n, steps, int(order.count())}), {}, order.count()};
+  add_up_and_store<Route, kW, kT>(p, first, tile.end_m, scale.times(kGainOfSums<Route::kFormat>),
+                                  sums);
 }
 
 template <class Route, int kTile>
 cudaError_t launch_tile(const Problem& p, const Plan& plan, const LaunchContext& context) {
   constexpr int kWeights = kWarpTiles[kTile].weights, kTokens = kWarpTiles[kTile].tokens;
-  const Grid grid = grid_for(p, plan);
-  if (grid.blocks == 0) return cudaErrorInvalidConfiguration;
-  const LaunchConfig config{dim3(grid.blocks), dim3(32 * plan.k_warps, plan.m_warps, plan.n_warps),
-                            shared_bytes(plan), context.stream, context.pdl};
-  return launch<portable_gemm<Route, kWeights, kTokens>>(config, p, grid.schedule, grid.groups,
-                                                         plan.prefetch_steps);
+  const TileGrid grid(p, round_up(int64_t{p.n}, Route::kStridedRows ? 128 : 1),
+                      kTokens * plan.m_warps, kWeights * plan.n_warps);
+  if (grid.blocks() == 0) return cudaErrorInvalidConfiguration;
+  const LaunchConfig config{dim3(grid.blocks()),
+                            dim3(32 * plan.k_warps, plan.m_warps, plan.n_warps), shared_bytes(plan),
+                            context.stream, context.pdl};
+  return launch<portable_gemm<Route, kWeights, kTokens>>(config, p, grid, plan.prefetch_steps);
 }
 
 template <class Route, int kTile = 0>
@@ -151,7 +124,8 @@ cudaError_t launch_gemm(const Problem& p, const Plan& plan, const LaunchContext&
   if constexpr (kTile + 1 < kWarpTileCount) {
     if (plan.warp_tile != kTile) return launch_gemm<Route, kTile + 1>(p, plan, context);
   }
-  return launch_tile<Route, kTile>(p, plan, context);
+  if constexpr (has_tile(Route::kFormat, kTile)) return launch_tile<Route, kTile>(p, plan, context);
+  return cudaErrorInvalidValue;
 }
 
 }  // namespace
@@ -162,7 +136,7 @@ cudaError_t Kernel::launch(const Params& params, const LaunchContext& context) {
   constexpr OperandTraits kTokens = tokens_of(kFormat);
   if constexpr (kTokens.bytes(k_multiple(kFormat)) % 16 != 0) {
     if (p.has_odd_rows())
-      return launch_tile<Route<kFormat, Extra::kOddRows>, kOddRowsTile>(p, plan, context);
+      return launch_tile<Route<kFormat, Extra::kOddRows>, kGeneralTile>(p, plan, context);
   }
   constexpr bool kTakesE5m2 = kTokens.mma == MmaType::kFp8 && weights_of(kFormat).bits == 8;
   if constexpr (kTakesE5m2 && kTokens.scale == ScaleType::kNone) {

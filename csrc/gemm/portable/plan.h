@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "csrc/gemm/group_schedule.h"
 #include "csrc/gemm/shards.h"
+#include "csrc/gemm/tile_grid.h"
 
 namespace flashinfer::gemm::portable {
 
@@ -20,8 +20,17 @@ struct WarpTile {
 constexpr WarpTile kWarpTiles[] = {{16, 8}, {32, 8}, {16, 16}, {32, 16}, {32, 32}};
 constexpr int kWarpTileCount = sizeof(kWarpTiles) / sizeof(WarpTile);
 
-// Odd rows are rare, and each tile costs compile time, so only this one reads them.
-constexpr int kOddRowsTile = 3;
+// Each tile costs compile time, so only this one takes every problem. Odd rows are rare.
+constexpr int kGeneralTile = 3;
+
+// The pipelined kernel is the faster one for more than 8 tokens of 16 bits.
+constexpr bool has_tile(Format format, int tile) {
+  return tile == kGeneralTile || kWarpTiles[tile].tokens <= 8 || tokens_of(format).bits < 16;
+}
+
+inline bool takes(const Problem& p, int tile) {
+  return p.has_odd_rows() ? tile == kGeneralTile : has_tile(p.format, tile);
+}
 
 // The registers of the largest tile leave room for only 8 warps.
 FLASHINFER_HOST_DEVICE constexpr int max_warps(int tokens) { return tokens > 16 ? 8 : 16; }
@@ -47,15 +56,6 @@ inline size_t shared_bytes(const Plan& plan) {
 
 // Whether a warp takes weights 32 rows apart, whose scales the 128x4 layout keeps together.
 constexpr bool has_strided_rows(Format format) { return weights_of(format).has_swizzled_scales(); }
-
-// The rows of a batch, or of a typical group.
-inline int typical_rows(const Problem& p) { return p.is_grouped() ? ceil_div(p.m, p.batch) : p.m; }
-
-// The rows of tiles of that height, at most.
-inline int64_t strips(const Problem& p, int height) {
-  return p.is_grouped() ? most_strips(p.m, p.batch, height)
-                        : p.batch * ceil_div(int64_t{p.m}, height);
-}
 
 inline int64_t warp_tiles(const Problem& p, int tile) {
   return strips(p, kWarpTiles[tile].tokens) * ceil_div(int64_t{p.n}, kWarpTiles[tile].weights);

@@ -12,15 +12,20 @@ enum Tile { k16x8, k32x8, k16x16, k32x16, k32x32 };
 
 template <Tile kTile>
 Tactic tactic(const char* name) {
-  return {name,
-          [](const Problem& p, const Device&) {
-            return kTile == portable::kOddRowsTile || !p.has_odd_rows();
-          },
+  return {name, [](const Problem& p, const Device&) { return portable::takes(p, kTile); },
           [](const Problem&, const Device&) { return size_t{0}; },
           [](const Problem& p, const Device& device, const LaunchContext& context) {
             return launch_format<portable::Kernel>(p.format, {p, make_plan(p, device, kTile)},
                                                    context);
           }};
+}
+
+Tile fastest_tile(const Problem& p, const Device& device) {
+  const int m = typical_rows(p);
+  if (m > 16) return k32x32;
+  // The wider tile reads the tokens half as often, but may leave SMs idle.
+  const Tile narrow = m <= 8 ? k16x8 : k16x16, wide = m <= 8 ? k32x8 : k32x16;
+  return 4 * warp_tiles(p, wide) >= 3 * device.sm_count ? wide : narrow;
 }
 
 }  // namespace
@@ -35,12 +40,8 @@ const std::vector<Tactic>& module_tactics() {
 }
 
 int default_tactic(const Problem& p, const Device& device) {
-  if (p.has_odd_rows()) return portable::kOddRowsTile;
-  const int m = portable::typical_rows(p);
-  if (m > 16) return k32x32;
-  // The wider tile reads the tokens half as often, but may leave SMs idle.
-  const Tile narrow = m <= 8 ? k16x8 : k16x16, wide = m <= 8 ? k32x8 : k32x16;
-  return 4 * warp_tiles(p, wide) >= 3 * device.sm_count ? wide : narrow;
+  const Tile tile = fastest_tile(p, device);
+  return portable::takes(p, tile) ? tile : portable::kGeneralTile;
 }
 
 }  // namespace flashinfer::gemm

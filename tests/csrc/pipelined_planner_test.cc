@@ -127,7 +127,7 @@ void check_layers_of_a_model(const Card& card) {
   const int sms = card.device.sm_count;
   for (int format = 0; format < kFormatCount; ++format) {
     for (const auto& [n, k] : {std::pair{4096, 4096}, {6144, 4096}, {28672, 4096}, {4096, 14336}}) {
-      for (const int m : {17, 64, 200, 1000, 4096}) {
+      for (const int m : {40, 64, 200, 1000, 4096}) {
         const Problem p = problem(Format{format}, m, n, k);
         describe(card, p);
         const Plan plan = default_plan(p, Cores::k16Bit, card.device);

@@ -75,7 +75,7 @@ def test_every_plan_of_a_format_is_right(use, name):
     use()
     check_every_tactic(f"matmul_{name}+scales")
     for suffix in "", "+gather":
-        assert chosen(make(f"matmul_{name}{suffix}", 300)).startswith("pipelined")
+        assert chosen(make(f"matmul_{name}{suffix}", 2000, 600)).startswith("pipelined")
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -35,6 +35,8 @@ const char* why_not(const Problem& p, Cores cores) {
     return "fewer than 32 weights share a scale";
   }
   if (std::max({p.m, p.n, p.k}) > kLargestSide) return "M, N or K is above 2^24";
+  if (strips(p, kWidths[0]) > INT32_MAX / ceil_div(p.n, kWarpWeights))
+    return "it has too many tiles";
   const WideTokens wide(p);
   const double bytes = std::max(
       {widens_tokens(p.format, cores) ? wide.batches * double(wide.rows) * wide.row_bytes : 0.0,
@@ -44,8 +46,12 @@ const char* why_not(const Problem& p, Cores cores) {
 
 const char* why_no_default(const Problem& p, Cores cores) {
   if (const char* reason = why_not(p, cores)) return reason;
-  const bool few = widens_tokens(p.format, cores) && typical_rows(p) <= 16 && !p.batch_invariant;
-  return few ? "so few tokens are not worth a launch that widens them" : nullptr;
+  if (p.batch_invariant) return nullptr;
+  // The portable kernel starts sooner, and needs no launch that widens the tokens.
+  const int rows = typical_rows(p);
+  const double products = double(p.m) * p.n * p.k * (p.is_grouped() ? 1 : p.batch);
+  const bool small = widens_tokens(p.format, cores) ? rows <= 16 || products <= 0x1p29 : rows <= 8;
+  return small ? "the portable kernel is faster for so small a call" : nullptr;
 }
 
 int resident_blocks(Format format, Cores cores, const Plan& plan, const Device& device) {
@@ -60,7 +66,6 @@ std::vector<Plan> plans_of_width(const Problem& p, Cores cores, const Device& de
   const Limits limits = limits_of(size);
   for (int warps = 1; warps <= 8; warps *= 2) {
     if (warps * limits.slice < width) continue;
-    if (TileGrid(p, p.n, width, warps * kWarpWeights).blocks() == 0) continue;
     for (int teams = 1; warps * teams <= most_warps(p.format, size); teams *= 2) {
       if (p.batch_invariant && teams > 1) break;
       for (int stages = limits.short_ring; stages <= limits.long_ring; stages *= 2) {

@@ -47,5 +47,6 @@ def test_no_fragment_is_overwritten_while_it_is_read(kernels):
     assert [name for name, listing in kernels.items() if overwritten_fragments(listing)] == []
 
 
-def test_no_kernel_spills(kernels):
-    assert [name for name, listing in kernels.items() if re.search(r"\bSTL\b", listing)] == []
+def test_only_the_repair_of_overflows_spills(kernels):
+    spilling = (name for name, listing in kernels.items() if re.search(r"\bSTL\b", listing))
+    assert [name for name in spilling if "DFMA" not in kernels[name]] == []

@@ -29,6 +29,7 @@ struct CostConstants {
   float step_4bit_8 = 0.092f;
   float step_4bit_16 = 0.12f;
   float step_4bit_256 = 0.13f;
+  float spare_strip = 0.15f;  // the share of a strip's time that is lost if a tile lacks it
   float exposed_step = 1.3f;  // that time again, times this, is never hidden
 
   // The tensor cores' time for the same, for each token.

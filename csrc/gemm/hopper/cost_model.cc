@@ -87,7 +87,8 @@ class Model {
                             : fp8_                  ? c_.token_fp8
                                                     : c_.token_widened;
     const float whole = overlapped(overhead, per_token * plan_.tokens) + c_.exposed_step * overhead;
-    return whole * stage_.k / 128 * (plan_.turns == 1 ? 1.0f : 0.5f);
+    const float strips = plan_.strips() + c_.spare_strip * plan_.spare_strips;
+    return whole * stage_.k / 128 * strips / kConsumerWarps;
   }
 
   float step_bytes() const {

@@ -11,6 +11,7 @@
 #include "csrc/gemm/hopper/fp8_multiplier.cuh"
 #include "csrc/gemm/hopper/helpers.cuh"
 #include "csrc/gemm/hopper/loader.cuh"
+#include "csrc/gemm/hopper/strip_multiplier.cuh"
 #include "csrc/gemm/hopper/widen_tokens.cuh"
 #include "csrc/gemm/hopper/widening_multiplier.cuh"
 
@@ -52,10 +53,12 @@ __device__ __forceinline__ void produce(const Params& params, int warp) {
 
 template <Format kFormat, int kTokens>
 using MultiplierFor = std::conditional_t<
-    mma_of(kFormat) == MmaType::kFp8,
-    std::conditional_t<is_all_fp8(kFormat), Fp8Multiplier<kFormat, kTokens>,
-                       Fp4Multiplier<kFormat, kTokens>>,
-    std::conditional_t<multiplies_fp8(kFormat, kTokens), Mxfp8Multiplier<kFormat>,
+    multiplies_fp8(kFormat, kTokens),
+    std::conditional_t<
+        is_all_fp8(kFormat), Fp8Multiplier<kFormat, kTokens>,
+        std::conditional_t<weights_of(kFormat).bits == 4, Fp4Multiplier<kFormat, kTokens>,
+                           Mxfp8Multiplier<kFormat>>>,
+    std::conditional_t<has_any_height(kFormat, kTokens), StripMultiplier<kFormat, kTokens>,
                        WideningMultiplier<kFormat, kTokens>>>;
 
 template <Format kFormat, int kTokens>
@@ -93,7 +96,7 @@ cudaError_t launch_width(const Params& params, const LaunchContext& context) {
 }
 
 template <Format kFormat>
-cudaError_t launch_gemm(const Params& params, const LaunchContext& context) {
+cudaError_t Kernel::launch(const Params& params, const LaunchContext& context) {
   if constexpr (widens_first(kFormat, kMaxTokens)) {
     if (widens_first(kFormat, params.plan.tokens)) {
       FLASHINFER_TRY(launch_widen_tokens<TokenWidening<kFormat>>(params.problem, context));

@@ -55,13 +55,13 @@ FLASHINFER_HOST_DEVICE constexpr bool releases_by_lane(Format format, int tokens
          (widens_in_block(format, tokens) && tokens == 8);
 }
 
-// The formats are dealt out among this many compilations of shard.cu.
-constexpr int kShards = 8;
+// The part of `run` that is CUDA, as csrc/gemm/shards.h wants it.
+struct Kernel {
+  using Params = hopper::Params;
+  static constexpr int kShards = 8;
 
-constexpr int shard_of(Format format) { return static_cast<int>(format) % kShards; }
-
-// The part of `run` that is CUDA.
-template <int kShard>
-cudaError_t launch_in_shard(const Params&, const LaunchContext&);
+  template <Format kFormat>
+  static cudaError_t launch(const Params&, const LaunchContext&);
+};
 
 }  // namespace flashinfer::gemm::hopper

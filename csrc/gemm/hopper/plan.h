@@ -7,6 +7,7 @@
 
 namespace flashinfer::gemm::hopper {
 
+constexpr int kMinStages = 3;
 constexpr int kMaxStages = 16;
 constexpr int kMaxCluster = 8;
 // The tails of a tile, like those of a cluster, each take a lane.
@@ -32,9 +33,10 @@ struct Plan {
   // 1: each warpgroup has half of the tile's weights. 2: the tile has half as many weights, which
   // doubles the number of blocks, and the warpgroups take turns at steps.
   int turns;
-  int split;       // blocks of a cluster that share out K; at most the number of steps
-  int pair;        // 1, or 2 neighbouring tiles that each load half of the tokens for both
-  bool shares_sm;  // narrow tiles only: a block takes no more than half of the shared memory
+  int split;             // blocks of a cluster that share out K; at most the number of steps
+  int pair;              // 1, or 2 neighbouring tiles that each load half of the tokens for both
+  bool shares_sm;        // narrow tiles only: a block takes no more than half of the shared memory
+  int spare_strips = 0;  // by which the tile is lower, if it `has_any_height`
   Tails tails = {};
   int stages = 0;          // at least 3, and a multiple of `turns`
   int clusters = 0;        // in the grid
@@ -46,7 +48,10 @@ struct Plan {
   // stages, but all blocks must be done with theirs before any can send.
   bool partials_overlay_stages = false;
 
-  FLASHINFER_HOST_DEVICE constexpr int weights() const { return kTileWeights >> (turns - 1); }
+  // A slice is a warp's place in a tile, and has room for one strip of 16 weights.
+  FLASHINFER_HOST_DEVICE constexpr int slices() const { return kConsumerWarps >> (turns - 1); }
+  FLASHINFER_HOST_DEVICE constexpr int strips() const { return slices() - spare_strips; }
+  FLASHINFER_HOST_DEVICE constexpr int weights() const { return 16 * strips(); }
   FLASHINFER_HOST_DEVICE constexpr int parts() const { return turns * split; }  // of K
   FLASHINFER_HOST_DEVICE constexpr int cluster_size() const { return pair * split; }
   FLASHINFER_HOST_DEVICE constexpr bool syncs_cluster_to_reduce() const {
@@ -85,7 +90,7 @@ FLASHINFER_HOST_DEVICE constexpr int transposed_box_width(int tokens) {
 constexpr int kSubtileBytes = 16 * 16 * 4;
 
 FLASHINFER_HOST_DEVICE constexpr int subtiles_per_tile(const Plan& plan) {
-  return plan.weights() / 16 * plan.subtiles_across();
+  return plan.strips() * plan.subtiles_across();
 }
 
 constexpr int subtiles_per_block(const Plan& plan) {

@@ -8,7 +8,7 @@
 namespace flashinfer::gemm::hopper {
 namespace {
 
-constexpr int kMinStages = 3;
+constexpr int kMostSpareStrips = 3;
 // What each block costs its SM beyond the shared memory that it asks for.
 constexpr int kReservedSharedBytes = 1024;
 // The tokens in a band of `TileOrder`.
@@ -22,7 +22,8 @@ bool can_take_width(const Problem& p, int tokens) {
   if (e5m2 && tokens != capacity_for(p.format, tokens)) return false;
   // Each of the others would add in another order than the tiles for large M do.
   if (p.batch_invariant) {
-    return tokens > 8 && multiplies_fp8(p.format, tokens) == multiplies_fp8(p.format, kMaxTokens);
+    return tokens > 8 && !has_any_height(p.format, tokens) &&
+           multiplies_fp8(p.format, tokens) == multiplies_fp8(p.format, kMaxTokens);
   }
   // A few tokens are never copied.
   return p.m > 16 || !widens_first(p.format, tokens);
@@ -91,11 +92,11 @@ bool cut_tails(const Problem& p, const Device& device, int per_tile, Plan& plan)
 
 // Calls `visit(plan)` for each plan with this tile that is worth an estimate.
 template <class Visit>
-void for_each_plan(const Problem& p, const Device& device, int tokens, int turns, Visit visit) {
+void for_each_plan(const Problem& p, const Device& device, Plan tile, Visit visit) {
   for (int split = 1; split <= kMaxCluster; ++split) {
     for (int pair = 1; pair <= 2; ++pair) {
       for (const bool shares_sm : {true, false}) {
-        Plan plan{tokens, turns, split, pair, shares_sm};
+        Plan plan{tile.tokens, tile.turns, split, pair, shares_sm, tile.spare_strips};
         if (!can_run(p, plan) || !is_promising(p, device, plan) ||
             !fit_shared_memory(p, device, plan))
           continue;
@@ -188,10 +189,13 @@ std::vector<Estimate> candidate_plans(const Problem& p, const Device& device, Ti
     const int64_t tiles = tiling(p, {tokens, range.turns, 1, 1, false}).tokens;
     if (tiles == fewest) continue;
     fewest = tiles;
-    for_each_plan(p, device, tokens, range.turns, [&](Plan plan) {
-      plan_grid(p, device, plan);
-      candidates.push_back({plan, estimate_microseconds(p, device, plan)});
-    });
+    for (int spare = 0; spare <= (has_any_height(p.format, tokens) ? kMostSpareStrips : 0);
+         ++spare) {
+      for_each_plan(p, device, {tokens, range.turns, 1, 1, false, spare}, [&](Plan plan) {
+        plan_grid(p, device, plan);
+        candidates.push_back({plan, estimate_microseconds(p, device, plan)});
+      });
+    }
   }
   return candidates;
 }

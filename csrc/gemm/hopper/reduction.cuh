@@ -38,17 +38,18 @@ class Reduction {
 
   __device__ __forceinline__ void send(const float (&sums)[kTokens / 2]) {
     const Plan& plan = params_.plan;
-    if (plan.partials_overlay_stages) sync_threads(kBarrierId, 32 * kConsumerWarps);
+    if (plan.partials_overlay_stages) sync_threads(kConsumersBarrier, 32 * kConsumerWarps);
     if (plan.syncs_cluster_to_reduce()) {
       arrive_in_cluster();
       wait_for_cluster();
     }
+    if (has_any_height(kFormat, kTokens) && warp_.slice >= plan.strips()) return;
     stays_in_block() ? send_subtiles<false>(sums) : send_subtiles<true>(sums);
   }
 
   __device__ __forceinline__ void store() {
     const Problem& p = params_.problem;
-    sync_threads(kBarrierId, 32 * kConsumerWarps);
+    sync_threads(kConsumersBarrier, 32 * kConsumerWarps);
     if (params_.plan.split > 1) arrived_.wait(0);
 #pragma unroll 1
     for (int done = 0;;) {
@@ -78,7 +79,6 @@ class Reduction {
   static constexpr int kPerSlice = ceil_div(kTokens, 16);
   // A warp is slow to get through one chain of instructions, so it has several subtiles on the go.
   static constexpr int kBatch = kTokens <= 16 ? 1 : kTokens <= 64 ? 2 : kTokens % 96 ? 4 : 3;
-  static constexpr int kBarrierId = 3;
 
   // This has shorter code of its own, where there are enough subtiles for that to pay.
   __device__ bool stays_in_block() const { return kTokens > 32 && params_.plan.split == 1; }

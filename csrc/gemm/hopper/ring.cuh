@@ -7,6 +7,9 @@
 
 namespace flashinfer::gemm::hopper {
 
+// For `sync_threads`. Barrier 0 is the whole block's, and each warpgroup of consumers has the next.
+constexpr int kConsumersBarrier = 3;
+
 __device__ __forceinline__ Barrier named_barrier(const Params& params, uint32_t shared,
                                                  NamedBarrier name) {
   return {shared + params.barriers_offset + 8 * (2 * kMaxStages + name)};

@@ -7,6 +7,7 @@
 #include "csrc/gemm/hopper/encoder.h"
 #include "csrc/gemm/hopper/params.h"
 #include "csrc/gemm/pack_weights.h"
+#include "csrc/gemm/shards.h"
 
 namespace flashinfer::gemm::hopper {
 namespace {
@@ -114,7 +115,7 @@ void lay_out_shared_memory(const Problem& p, Params& params) {
                                                            : 0;
   const int lanes = releases_by_lane(p.format, plan.tokens) ? 32 : 0;
   params.fill_arrivals = 1 + 32 * helps;
-  params.drain_arrivals = plan.weights() / 16 * (plan.pair + lanes);
+  params.drain_arrivals = plan.slices() * (plan.pair + lanes);
 }
 
 }  // namespace
@@ -148,8 +149,7 @@ cudaError_t run(const Problem& problem, const Device& device, const Plan& plan,
             {p.batch, 2 * p.out_batch_stride, 1}});
   }
   FLASHINFER_TRY(encode.status);
-  return with_format(
-      format, [&](auto known) { return launch_in_shard<shard_of(known.value)>(params, context); });
+  return launch_format<Kernel>(format, params, context);
 }
 
 }  // namespace flashinfer::gemm::hopper

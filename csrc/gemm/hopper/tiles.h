@@ -92,6 +92,12 @@ FLASHINFER_HOST_DEVICE constexpr bool multiplies_fp8(Format format, int tokens) 
          (tokens_of(format).bits == 8 && weights_of(format).bits == 8 && tokens <= 16);
 }
 
+// Whether strip_multiplier.cuh has the tile, which may then be lower than its warps would allow.
+FLASHINFER_HOST_DEVICE constexpr bool has_any_height(Format format, int tokens) {
+  return weights_of(format).packing == Packing::kTiles && !multiplies_fp8(format, tokens) &&
+         tokens <= 16;
+}
+
 // Whether a block can do more than one tile, or a part of one. The tiles that mostly wait on memory
 // would gain less from that than the longer code costs them.
 FLASHINFER_HOST_DEVICE constexpr bool takes_many_jobs(Format format, int tokens) {

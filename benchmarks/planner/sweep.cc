@@ -15,9 +15,10 @@ constexpr size_t kBestPlans = 9, kOtherPlans = 3;
 // Calls take their weights from successive parts of the pool, so that L2 never holds them.
 constexpr size_t kPoolBytes = size_t{2} << 30;
 constexpr size_t kBufferBytes = 256 << 20;
-constexpr double kMostMultiplications = 1.5e11;
-constexpr float kReplayMicroseconds = 400;
+constexpr double kMostMultiplications = 1e11;
+constexpr float kReplayMicroseconds = 200;
 constexpr int kReplays = 3;
+constexpr int kMostTokensWithoutRest = 64;
 
 void check(cudaError_t status) {
   if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
@@ -60,7 +61,7 @@ class Bench {
 
   // The median time of a call, back to back with others in a CUDA graph.
   float microseconds(const Problem& shape, const Estimate& estimate) {
-    const int calls = std::clamp(int(kReplayMicroseconds / estimate.microseconds), 3, 48);
+    const int calls = std::clamp(int(kReplayMicroseconds / estimate.microseconds), 2, 32);
     cudaGraph_t graph;
     cudaGraphExec_t executable;
     check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed));
@@ -87,14 +88,18 @@ class Bench {
     check(cudaGraphDestroy(graph));
     std::sort(milliseconds, milliseconds + kReplays);
     // A card that has just worked hard runs at a lower clock.
-    std::this_thread::sleep_for(
-        std::chrono::duration<float, std::milli>(kReplays * milliseconds[0]));
+    if (shape.m > kMostTokensWithoutRest) {
+      std::this_thread::sleep_for(
+          std::chrono::duration<float, std::milli>(kReplays * milliseconds[0]));
+    }
     return 1e3f * milliseconds[kReplays / 2] / calls;
   }
 
  private:
   Operand operand(OperandTraits traits, int k, int rows_log2, size_t offset) const {
-    const std::byte* scales = traits.scale == ScaleType::kUe8m0 ? powers_of_two_ : scales_;
+    const std::byte* scales = traits.scale != ScaleType::kUe8m0   ? scales_
+                              : traits.packing == Packing::kTiles ? drops_
+                                                                  : powers_of_two_;
     return {values_ + offset,
             traits.bytes(k),
             0,
@@ -121,6 +126,7 @@ class Bench {
   std::byte* const values_ = random_bytes(kPoolBytes, 0x9F, 0x20);
   std::byte* const scales_ = random_bytes(kPoolBytes / 8, 0x07, 0x38);
   std::byte* const powers_of_two_ = random_bytes(kPoolBytes / 8, 0x03, 0x78);
+  std::byte* const drops_ = random_bytes(kPoolBytes / 8, 0x03, 0xF8);
   std::byte* const out_ = random_bytes(kBufferBytes, 0, 0);
   std::byte* const workspace_ = random_bytes(kBufferBytes, 0, 0);
   size_t next_ = 0;
@@ -152,8 +158,13 @@ Timings sweep(int problems) {
   check(describe_device(0, &timings.device));
   Bench bench(timings.device);
   std::mt19937 shapes, choices;
+  // The cost model does not tell fp16 tokens from bf16.
+  std::vector<Format> formats;
+  for (int i = 0; i < kFormatCount; ++i) {
+    if (traits_of(Format{i}).tokens != Encoding::kFp16) formats.push_back(Format{i});
+  }
   for (int i = 0; i < problems; ++i) {
-    const Problem p = random_problem(Format{i % kFormatCount}, shapes);
+    const Problem p = random_problem(formats[i % formats.size()], shapes);
     std::vector<Estimate> plans = plans_to_time(p, timings.device, choices);
     for (Estimate& each : plans) each.microseconds = bench.microseconds(p, each);
     timings.problems.push_back({p, plans});

@@ -11,13 +11,13 @@ namespace {
 constexpr char kLegend[] =
     "# The card: SMs, shared bytes per block, SM kHz, memory kHz, memory bus bits.\n"
     "# Then a line for each problem: format, M, N, K, and three words for each plan. The first is\n"
-    "# tokens, then one digit each for turns, split, pair, shares_sm, tails per tile and spare\n"
-    "# strips. The others are the steps in a tail, and microseconds.\n";
+    "# tokens, then one digit each for turns, split, pair, shares_sm, tails per tile and low.\n"
+    "# The others are the steps in a tail, and microseconds.\n";
 
 int code_of(const Plan& plan) {
   int code = plan.tokens;
   for (const int digit : {plan.turns, plan.split, plan.pair, int{plan.shares_sm},
-                          plan.tails.per_tile, plan.spare_strips}) {
+                          plan.tails.per_tile, int{plan.low}}) {
     code = 10 * code + digit;
   }
   return code;

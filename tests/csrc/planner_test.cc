@@ -90,8 +90,7 @@ void check_fits(const Problem& p, const Device& device, const Plan& plan) {
   EXPECT(plan.stages >= 3 && plan.stages <= hopper::kMaxStages && plan.stages % plan.turns == 0);
   EXPECT(plan.cluster_size() <= hopper::kMaxCluster && hopper::is_width(p.format, plan.tokens));
   EXPECT(plan.stores_by_tma() || plan.tokens <= hopper::kMaxReductionTokens);
-  EXPECT(plan.spare_strips < 4 &&
-         (!plan.spare_strips || hopper::has_any_height(p.format, plan.tokens)));
+  EXPECT(!plan.low || (hopper::may_be_low(p.format, plan.tokens) && !p.batch_invariant));
   EXPECT(plan.prefetch >= 0 && plan.pace >= 0 && plan.lead >= hopper::kAtOnce);
   EXPECT(!p.batch_invariant || (plan.parts() == 1 && plan.tails.count() == 0));
   // Blocks that wait for each other all find room at once.

@@ -29,8 +29,8 @@ struct CostConstants {
   float step_4bit_8 = 0.092f;
   float step_4bit_16 = 0.12f;
   float step_4bit_256 = 0.13f;
-  float spare_strip = 0.15f;  // the share of a strip's time that is lost if a tile lacks it
-  float exposed_step = 1.3f;  // that time again, times this, is never hidden
+  float low_tile_loss = 0.1f;  // in strips
+  float exposed_step = 1.3f;   // that time again, times this, is never hidden
 
   // The tensor cores' time for the same, for each token.
   float token_fp8 = 0.0014f;
@@ -97,6 +97,7 @@ struct CostConstants {
   float store_per_token_reduced = 0.0092f;
   float send_per_token = 0.0095f;
   float send_per_block = 0.058f;
+  float swap_strips = 0.15f;
   float reduce_with_helpers = 0.21f;
   float store_narrow_shared_sm = 0.2f;
   float store_narrow_own_sm = 0.12f;

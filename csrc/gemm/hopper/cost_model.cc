@@ -87,8 +87,8 @@ class Model {
                             : fp8_                  ? c_.token_fp8
                                                     : c_.token_widened;
     const float whole = overlapped(overhead, per_token * plan_.tokens) + c_.exposed_step * overhead;
-    const float strips = plan_.strips() + c_.spare_strip * plan_.spare_strips;
-    return whole * stage_.k / 128 * strips / kConsumerWarps;
+    return whole * stage_.k / 128 * (plan_.strips() + (plan_.low ? c_.low_tile_loss : 0.0f)) /
+           kConsumerWarps;
   }
 
   float step_bytes() const {
@@ -209,6 +209,7 @@ class Model {
         (plan_.stores_by_tma() ? c_.store_per_token_tma : c_.store_per_token_reduced) +
         c_.send_per_token * others / plan_.split;
     float each = plan_.tokens * per_token + c_.send_per_block * others;
+    if (plan_.low) each += c_.swap_strips;
     if (plan_.split > 1 && widens_in_block(p_.format, plan_.tokens)) each += c_.reduce_with_helpers;
     if (is_narrow(p_.format, plan_.tokens) && tiling_.tokens > 1)
       each += plan_.shares_sm ? c_.store_narrow_shared_sm : c_.store_narrow_own_sm;

@@ -14,16 +14,16 @@ namespace flashinfer::gemm::hopper {
 template <Format kFormat, int kTokens>
 class TileTerms {
  public:
-  // Comes before the mainloop, which then hides the latency. A transposed tile has no room for it.
+  // Comes before the mainloop, which then hides the latency.
   __device__ __forceinline__ TileTerms(const Problem& p, TileIndex first, WarpPosition warp)
       : p_(p), first_(first), warp_(warp) {
-    if (!kTransposed) load();
+    if (kLoadsEarly) load();
   }
 
   // The first part of K takes the bias.
   __device__ __forceinline__ void apply(bool first_part, float (&sums)[kTokens / 2]) {
     const Epilogue& e = p_.epilogue;
-    if (kTransposed) load();
+    if (!kLoadsEarly) load();
     if (has_rows()) by_token<false>(sums, [&](int i) { return Terms{rows_[i]}; });
     if (!has_columns()) return;
     const auto of_column = [&](int i) {
@@ -42,6 +42,10 @@ class TileTerms {
 
  private:
   static constexpr bool kTransposed = transposes(kFormat, kTokens);
+  // The others have no registers to spare.
+  static constexpr bool kLoadsEarly =
+      !kTransposed &&
+      (kTokens < kMaxTokens || is_all_fp8(kFormat) || !multiplies_fp8(kFormat, kTokens));
   static constexpr int kTokensOfLane = ceil_div(kTokens, 32);
   static constexpr int kColumns = kTransposed ? kTokensOfLane : 2;
   static_assert(!kTransposed || !takes_row_scales(kFormat),

@@ -15,10 +15,9 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
   static_assert(weights_of(kFormat).packing == Packing::kTiles && tokens_of(kFormat).block == 1,
                 "the weights must be packed for FP8 tokens that have no block scales");
 
- public:
-  // Two sets of fragments alternate.
-  static constexpr int kUnroll = is_narrow(kFormat, kTokens) ? 1 : 2;
+  using Weights = PackedWeights<kFormat, stage_layout(kFormat, kTokens).k>;
 
+ public:
   __device__ Fp4Multiplier(const Params& params, WarpPosition warp)
       : weights_(params.problem, place_of_weights<kFormat>(params, warp)) {}
 
@@ -28,80 +27,79 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
                                            Loop loop) {
 #pragma unroll
     for (float& sum : sums) sum = 0.0f;
-    Fragments next;
-    if (kWidensEarly && steps.first < steps.end) {
+    Chunk raw;
+    if (kWaitsEarly && steps.first < steps.end) {
       reader.wait();
-      widen(reader.next_stage(), 0, next);
+      if (kLoadsEarly) raw = load(reader.next_stage(), 0);
     }
-    loop([&](int step) { accumulate(reader, step + plan.turns < steps.end, next, sums); });
+    loop([&](int step) { accumulate(reader, step + plan.turns < steps.end, raw, sums); });
 #pragma unroll
     for (float& sum : sums) sum *= scale.times(kGainOfSums<kFormat>);
   }
 
  private:
   static constexpr StageLayout kStage = stage_layout(kFormat, kTokens);
-  // One warpgroup's additions and widening would not fit in the time of the other's wgmma. So a
-  // warp widens its next stage while its own wgmma runs, unless memory is the limit.
-  static constexpr bool kWidensEarly = !is_narrow(kFormat, kTokens);
+  // Both are as in fp8_multiplier.cuh.
+  static constexpr bool kWaitsEarly = !is_narrow(kFormat, kTokens);
+  static constexpr int kWave = kTokens > 192 ? kTokens / 2 : kTokens;
+  // The widest tile has no registers for that.
+  static constexpr bool kLoadsEarly = kWaitsEarly && kWave == kTokens;
 
-  struct Fragments {
-    __device__ __forceinline__ void fence() {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) fence_registers(of_tile[i / 2][i % 2]);
-    }
-
-    uint32_t of_tile[2][2][4];
+  struct Chunk {
+    typename Weights::Raw tiles[2];
   };
 
-  __device__ __forceinline__ void widen(uint32_t stage, int chunk, Fragments& to) const {
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const auto raw = weights_.load(stage, 0, 2 * chunk + i);
-      WeightWidening<kFormat>::to_e4m3(raw.values, raw.scales, to.of_tile[i]);
-    }
+  __device__ __forceinline__ Chunk load(uint32_t stage, int chunk) const {
+    return {{weights_.load(stage, 0, 2 * chunk), weights_.load(stage, 0, 2 * chunk + 1)}};
   }
 
-  __device__ __forceinline__ void accumulate(Reader& reader, bool goes_on, Fragments& next,
+  __device__ __forceinline__ void accumulate(Reader& reader, bool goes_on, Chunk& raw,
                                              float (&sums)[kTokens / 2]) {
-    const uint32_t stage = kWidensEarly ? reader.take() : reader.acquire();
-    if (!kWidensEarly) widen(stage, 0, next);
+    const uint32_t stage = kWaitsEarly ? reader.take() : reader.acquire();
+    if (!kLoadsEarly) raw = load(stage, 0);
 #pragma unroll
     for (int chunk = 0; chunk < kStage.chunks; ++chunk) {
-      const bool last = chunk + 1 == kStage.chunks;
-      const uint64_t tokens =
-          tile_descriptor(stage) + descriptor_offset(chunk * kStage.chunk_bytes);
-      Fragments current = next;
-      float part[kTokens / 2];
-      leave_undefined<kTokens / 2>(part);
-      current.fence();
-      wgmma_begin();
+      uint32_t fragments[2][2][4];
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        Wgmma<kTokens>::template widened<MmaType::kFp8>(part, current.of_tile[i / 2][i % 2],
+      for (int i = 0; i < 2; ++i)
+        WeightWidening<kFormat>::to_e4m3(raw.tiles[i].values, raw.tiles[i].scales, fragments[i]);
+#pragma unroll
+      for (int first = 0; first < kTokens; first += kWave) {
+        const bool last_wave = first + kWave == kTokens;
+        const bool last = last_wave && chunk + 1 == kStage.chunks;
+        const uint64_t tokens =
+            tile_descriptor(stage) + descriptor_offset(chunk * kStage.chunk_bytes + first * 128);
+        float part[kWave / 2];
+        leave_undefined<kWave / 2>(part);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          // The first wgmma need not wait for the other fragments.
+          if (first == 0) fence_registers(fragments[i / 2][i % 2]);
+          if (first == 0 || i == 0) wgmma_begin();
+          Wgmma<kWave>::template widened<MmaType::kFp8>(part, fragments[i / 2][i % 2],
                                                         tokens + i * kDescriptorStep, i > 0);
-      }
-      wgmma_commit();
+        }
+        wgmma_commit();
 
-      if (!last) {
-        widen(stage, chunk + 1, next);
-      } else if (!kWidensEarly) {
-        reader.look_ahead();
-      } else {
-        // If `next` could keep its value, the assembler would give it the registers of `current`,
-        // which wgmma is still reading. So after the last step the same stage is widened again.
-        if (goes_on) reader.wait();
-        widen(goes_on ? reader.next_stage() : stage, 0, next);
-      }
-      wgmma_wait<0>();
-      current.fence();
-      fence_registers<kTokens / 2>(part);
-      if (last) reader.release();
+        if (last && kWaitsEarly) {
+          if (goes_on) reader.wait();
+          if (kLoadsEarly) raw = load(goes_on ? reader.next_stage() : stage, 0);
+        } else if (last) {
+          reader.look_ahead();
+        } else if (last_wave) {
+          raw = load(stage, chunk + 1);
+        }
+        wgmma_wait<0>();
+        fence_registers<kWave / 2>(part);
+        if (last) reader.release();
 #pragma unroll
-      for (int i = 0; i < kTokens / 2; ++i) sums[i] += part[i];
+        for (int i = 0; i < kWave / 2; ++i) sums[first / 2 + i] += part[i];
+        fence_registers<kWave / 2>(sums + first / 2);
+      }
     }
   }
 
-  PackedWeights<kFormat, kStage.k> weights_;
+  Weights weights_;
 };
 
 }  // namespace flashinfer::gemm::hopper

@@ -53,15 +53,13 @@ __device__ __forceinline__ void produce(const Params& params, int warp) {
 
 template <Format kFormat, int kTokens>
 using MultiplierFor = std::conditional_t<
-    multiplies_fp8(kFormat, kTokens),
-    std::conditional_t<
-        is_all_fp8(kFormat), Fp8Multiplier<kFormat, kTokens>,
-        std::conditional_t<weights_of(kFormat).bits == 4, Fp4Multiplier<kFormat, kTokens>,
-                           Mxfp8Multiplier<kFormat>>>,
-    std::conditional_t<has_any_height(kFormat, kTokens), StripMultiplier<kFormat, kTokens>,
+    mma_of(kFormat) == MmaType::kFp8,
+    std::conditional_t<is_all_fp8(kFormat), Fp8Multiplier<kFormat, kTokens>,
+                       Fp4Multiplier<kFormat, kTokens>>,
+    std::conditional_t<multiplies_fp8(kFormat, kTokens), Mxfp8Multiplier<kFormat>,
                        WideningMultiplier<kFormat, kTokens>>>;
 
-template <Format kFormat, int kTokens>
+template <Format kFormat, int kTokens, bool kLow = false>
 __global__ void __launch_bounds__(kThreads, is_narrow(kFormat, kTokens) ? 2 : 1)
     hopper_gemm(const __grid_constant__ Params params) {
   // The shuffle tells the compiler that this is uniform.
@@ -69,6 +67,8 @@ __global__ void __launch_bounds__(kThreads, is_narrow(kFormat, kTokens) ? 2 : 1)
   // The two sides have no code in common, or the assembler spills the values that both use.
   if (warp >= kConsumerWarps) {
     produce<kFormat, kTokens>(params, warp - kConsumerWarps);
+  } else if constexpr (kLow) {
+    consume<StripMultiplier<kFormat, kTokens>>(params, warp);
   } else {
     consume<MultiplierFor<kFormat, kTokens>>(params, warp);
   }
@@ -82,10 +82,16 @@ cudaError_t launch_width(const Params& params, const LaunchContext& context) {
     if (plan.tokens <= kTokens) {
       const int cluster = plan.cluster_size();
       const size_t shared_bytes = params.barriers_offset + kBarrierBytes;
-      return launch<hopper_gemm<kFormat, kTokens>>(
-          {dim3(plan.clusters, cluster), dim3(kThreads), shared_bytes, context.stream, context.pdl,
-           dim3(1, cluster)},
-          params);
+      const LaunchConfig config{dim3(plan.clusters, cluster),
+                                dim3(kThreads),
+                                shared_bytes,
+                                context.stream,
+                                context.pdl,
+                                dim3(1, cluster)};
+      if constexpr (may_be_low(kFormat, kTokens)) {
+        if (plan.low) return launch<hopper_gemm<kFormat, kTokens, true>>(config, params);
+      }
+      return launch<hopper_gemm<kFormat, kTokens>>(config, params);
     }
   }
   if constexpr (kTokens < kMaxTokens) {

@@ -33,10 +33,10 @@ struct Plan {
   // 1: each warpgroup has half of the tile's weights. 2: the tile has half as many weights, which
   // doubles the number of blocks, and the warpgroups take turns at steps.
   int turns;
-  int split;             // blocks of a cluster that share out K; at most the number of steps
-  int pair;              // 1, or 2 neighbouring tiles that each load half of the tokens for both
-  bool shares_sm;        // narrow tiles only: a block takes no more than half of the shared memory
-  int spare_strips = 0;  // by which the tile is lower, if it `has_any_height`
+  int split;         // blocks of a cluster that share out K; at most the number of steps
+  int pair;          // 1, or 2 neighbouring tiles that each load half of the tokens for both
+  bool shares_sm;    // narrow tiles only: a block takes no more than half of the shared memory
+  bool low = false;  // see `may_be_low`
   Tails tails = {};
   int stages = 0;          // at least 3, and a multiple of `turns`
   int clusters = 0;        // in the grid
@@ -50,7 +50,7 @@ struct Plan {
 
   // A slice is a warp's place in a tile, and has room for one strip of 16 weights.
   FLASHINFER_HOST_DEVICE constexpr int slices() const { return kConsumerWarps >> (turns - 1); }
-  FLASHINFER_HOST_DEVICE constexpr int strips() const { return slices() - spare_strips; }
+  FLASHINFER_HOST_DEVICE constexpr int strips() const { return slices() - low; }
   FLASHINFER_HOST_DEVICE constexpr int weights() const { return 16 * strips(); }
   FLASHINFER_HOST_DEVICE constexpr int parts() const { return turns * split; }  // of K
   FLASHINFER_HOST_DEVICE constexpr int cluster_size() const { return pair * split; }
@@ -74,9 +74,10 @@ constexpr bool is_persistent(Format format, const Plan& plan) {
 constexpr int kAtOnce = -1;
 
 // The tokens that a store by TMA takes at a time. Taking half of them makes the consumers wait, but
-// the largest tile of widened 8-bit weights needs the room for a fourth stage.
+// the largest tiles with 64 bytes of each weight need the room for a fourth stage.
 FLASHINFER_HOST_DEVICE constexpr int buffered_tokens(Format format, int tokens) {
-  return weights_of(format).bits == 8 && !multiplies_fp8(format, tokens) && tokens == kMaxTokens
+  return tokens == kMaxTokens && !is_all_fp8(format) &&
+                 stage_layout(format, tokens).weight_row_bytes == 64
              ? tokens / 2
              : tokens;
 }

@@ -8,7 +8,6 @@
 namespace flashinfer::gemm::hopper {
 namespace {
 
-constexpr int kMostSpareStrips = 3;
 // What each block costs its SM beyond the shared memory that it asks for.
 constexpr int kReservedSharedBytes = 1024;
 // The tokens in a band of `TileOrder`.
@@ -22,8 +21,7 @@ bool can_take_width(const Problem& p, int tokens) {
   if (e5m2 && tokens != capacity_for(p.format, tokens)) return false;
   // Each of the others would add in another order than the tiles for large M do.
   if (p.batch_invariant) {
-    return tokens > 8 && !has_any_height(p.format, tokens) &&
-           multiplies_fp8(p.format, tokens) == multiplies_fp8(p.format, kMaxTokens);
+    return tokens > 8 && multiplies_fp8(p.format, tokens) == multiplies_fp8(p.format, kMaxTokens);
   }
   // A few tokens are never copied.
   return p.m > 16 || !widens_first(p.format, tokens);
@@ -34,6 +32,7 @@ bool can_run(const Problem& p, const Plan& plan) {
   return plan.cluster_size() <= kMaxCluster && blocks <= INT32_MAX &&
          plan.split <= ceil_div(p.k, stage_layout(p.format, plan.tokens).k) &&
          (plan.pair == 1 || plan.tokens >= kMinPairTokens) &&
+         (!plan.low || (may_be_low(p.format, plan.tokens) && !p.batch_invariant)) &&
          (plan.parts() == 1 || (plan.tokens <= kMaxReductionTokens && !p.batch_invariant));
 }
 
@@ -96,7 +95,7 @@ void for_each_plan(const Problem& p, const Device& device, Plan tile, Visit visi
   for (int split = 1; split <= kMaxCluster; ++split) {
     for (int pair = 1; pair <= 2; ++pair) {
       for (const bool shares_sm : {true, false}) {
-        Plan plan{tile.tokens, tile.turns, split, pair, shares_sm, tile.spare_strips};
+        Plan plan{tile.tokens, tile.turns, split, pair, shares_sm, tile.low};
         if (!can_run(p, plan) || !is_promising(p, device, plan) ||
             !fit_shared_memory(p, device, plan))
           continue;
@@ -189,9 +188,8 @@ std::vector<Estimate> candidate_plans(const Problem& p, const Device& device, Ti
     const int64_t tiles = tiling(p, {tokens, range.turns, 1, 1, false}).tokens;
     if (tiles == fewest) continue;
     fewest = tiles;
-    for (int spare = 0; spare <= (has_any_height(p.format, tokens) ? kMostSpareStrips : 0);
-         ++spare) {
-      for_each_plan(p, device, {tokens, range.turns, 1, 1, false, spare}, [&](Plan plan) {
+    for (const bool low : {false, true}) {
+      for_each_plan(p, device, {tokens, range.turns, 1, 1, false, low}, [&](Plan plan) {
         plan_grid(p, device, plan);
         candidates.push_back({plan, estimate_microseconds(p, device, plan)});
       });

@@ -43,7 +43,7 @@ class Reduction {
       arrive_in_cluster();
       wait_for_cluster();
     }
-    if (has_any_height(kFormat, kTokens) && warp_.slice >= plan.strips()) return;
+    if (may_be_low(kFormat, kTokens) && warp_.slice >= plan.strips()) return;
     stays_in_block() ? send_subtiles<false>(sums) : send_subtiles<true>(sums);
   }
 

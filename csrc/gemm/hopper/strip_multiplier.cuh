@@ -1,8 +1,8 @@
-// The multiplier for packed weights and up to 16 tokens of 16 bits, where widening is all the work.
+// The multiplier for low tiles, which have packed weights and up to 16 tokens.
 //
-// A strip is 16 weights, and a warpgroup has up to four. Each of its warps takes one chunk of a
-// step for all of them. So an SM's four schedulers are equally busy with any number of strips, and
-// tiles can be as high as suits N. At the end the warps swap sums, so that each has one strip.
+// A strip is 16 weights, and a warpgroup has three or four. If each warp had its own, some of an
+// SM's four schedulers would wait for the others. So each warp takes one chunk of a step, for all
+// of its warpgroup's strips. At the end the warps swap sums, so that each has one strip.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +22,7 @@ class StripMultiplier : public BasicMultiplier<kFormat, kTokens> {
  public:
   __device__ StripMultiplier(const Params& params, WarpPosition warp)
       : chunk_(warp.slice % 4),
-        strips_(min(params.plan.strips() - (warp.slice - chunk_), 4)),
+        has_four_(warp.slice - chunk_ + 4 <= params.plan.strips()),
         weights_(params.problem, place_of_chunk(params, warp)),
         tokens_(chunk_ * kStage.chunk_bytes +
                 swizzled<128>(threadIdx.x % 8, threadIdx.x % 32 / 8 * 16)),
@@ -36,7 +36,7 @@ class StripMultiplier : public BasicMultiplier<kFormat, kTokens> {
                                            const TensorScale& scale, float (&sums)[kTokens / 2],
                                            Loop loop) {
     float parts[4][kTokens / 2] = {};
-    multiply_strips<4>(reader, parts, loop);
+    has_four_ ? multiply_strips<4>(reader, parts, loop) : multiply_strips<3>(reader, parts, loop);
     swap_sums(parts, sums);
 #pragma unroll
     for (float& sum : sums) sum *= scale.times(kGainOfSums<kFormat>);
@@ -46,7 +46,7 @@ class StripMultiplier : public BasicMultiplier<kFormat, kTokens> {
   static constexpr int kEights = kTokens / 8;
   // Of the sums that the four warps have for one strip.
   static constexpr int kStripBytes = 4 * kEights * 512;
-  static_assert(kConsumerWarps * kStripBytes <= kMinStages * kStage.bytes(16),
+  static_assert(kConsumerWarps * kStripBytes <= kMinStages * kStage.bytes(48),
                 "the swapped sums must fit in the stages");
 
   // This warp's chunk of the warpgroup's first strip.
@@ -62,9 +62,6 @@ class StripMultiplier : public BasicMultiplier<kFormat, kTokens> {
   template <int kStrips, class Loop>
   __device__ __forceinline__ void multiply_strips(Reader& reader, float (&parts)[4][kTokens / 2],
                                                   Loop loop) const {
-    if constexpr (kStrips > 1) {
-      if (strips_ < kStrips) return multiply_strips<kStrips - 1>(reader, parts, loop);
-    }
     loop([&](int) {
       const uint32_t stage = reader.acquire();
       uint32_t tokens[kEights][8];
@@ -112,7 +109,8 @@ class StripMultiplier : public BasicMultiplier<kFormat, kTokens> {
     }
   }
 
-  int chunk_, strips_;
+  int chunk_;
+  bool has_four_;
   Weights weights_;
   uint32_t tokens_, swapped_;
 };

@@ -42,14 +42,13 @@ FLASHINFER_HOST_DEVICE constexpr bool is_one_of(int tokens, Widths... widths) {
   return ((tokens == widths) || ...);
 }
 
-// Each width takes about half a second to compile, so each route has those that gain it most. With
-// weights in registers and two sets of sums, the widest do not fit.
+// Each width takes about half a second to compile, so each route has those that gain it most.
 FLASHINFER_HOST_DEVICE constexpr bool is_width(Format format, int tokens) {
   const OperandTraits weights = weights_of(format);
   if (is_unscaled(format))
     return is_one_of(tokens, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 224, 256);
   if (is_groupwise(format)) return is_one_of(tokens, 16, 32, 64, 96, 128, 160, 192, 256);
-  if (mma_of(format) == MmaType::kFp8) return is_one_of(tokens, 16, 32, 64, 96, 128, 160, 176);
+  if (mma_of(format) == MmaType::kFp8) return is_one_of(tokens, 16, 32, 64, 96, 128, 176, 256);
   if (scales_widened_sums(format)) return is_one_of(tokens, 8, 16, 32, 64, 96, 128, 160);
   if (weights.packing == Packing::kTiles)
     return is_one_of(tokens, 8, 16, 32, 48, 64, 96, 112, 128, 160, 176, 192, 256);
@@ -92,8 +91,8 @@ FLASHINFER_HOST_DEVICE constexpr bool multiplies_fp8(Format format, int tokens) 
          (tokens_of(format).bits == 8 && weights_of(format).bits == 8 && tokens <= 16);
 }
 
-// Whether strip_multiplier.cuh has the tile, which may then be lower than its warps would allow.
-FLASHINFER_HOST_DEVICE constexpr bool has_any_height(Format format, int tokens) {
+// Whether a tile may have one strip of 16 weights fewer, for strip_multiplier.cuh.
+FLASHINFER_HOST_DEVICE constexpr bool may_be_low(Format format, int tokens) {
   return weights_of(format).packing == Packing::kTiles && !multiplies_fp8(format, tokens) &&
          tokens <= 16;
 }

@@ -85,13 +85,18 @@ class Fp8Weights {
     return {stage, values_ ^ index * 64};
   }
 
+  static __device__ void widen_one(const Raw& raw, int index, uint32_t (&fragment)[4]) {
+    const uint32_t upper = raw.stage + (raw.offset ^ index * 16);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const uint16_t pair = shared_at<uint16_t>(upper + i % 2 * 8 * kRowBytes + i / 2 * 8);
+      fragment[i] = widen_e4m3_pair<WeightWidening<kFormat>::kFp16>(pair, 0);
+    }
+  }
+
   static __device__ void widen(const Raw& raw, uint32_t (&fragments)[4][4]) {
 #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const uint32_t upper = raw.stage + (raw.offset ^ i / 4 * 16);
-      const uint16_t pair = shared_at<uint16_t>(upper + i % 2 * 8 * kRowBytes + i % 4 / 2 * 8);
-      fragments[i / 4][i % 4] = widen_e4m3_pair<WeightWidening<kFormat>::kFp16>(pair, 0);
-    }
+    for (int i = 0; i < 4; ++i) widen_one(raw, i, fragments[i]);
   }
 
  private:
@@ -118,7 +123,9 @@ class BlockScaledWeights {
         upper_weight_(place.upper_weight()),
         scale_tiles_(place.scales),
         values_(place.values + swizzled<kRowBytes>(upper_weight_, threadIdx.x % 4 * kUnitBytes)),
-        limit_(p.k - threadIdx.x % 4 * 16) {}
+        limit_(p.k - threadIdx.x % 4 * 16) {
+    asm("" : "+r"(values_), "+r"(limit_));
+  }
 
   __device__ void move_to(TileIndex first) {
 #pragma unroll

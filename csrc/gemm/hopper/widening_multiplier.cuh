@@ -76,6 +76,8 @@ class WideningMultiplier : public BasicMultiplier<kFormat, kTokens> {
   // The fragments can go on alternating from one stage to the next. That holds a stage for longer,
   // which the smallest tiles, with their few large stages, cannot afford.
   static constexpr bool kLags = kTokens > 16 && !kScalesSums;
+  // With no wgmma left running from the step before, each starts as soon as it has its fragment.
+  static constexpr bool kOneByOne = kScalesSums;
 
   struct Chains {
     __device__ float operator[](int i) const {
@@ -93,13 +95,11 @@ class WideningMultiplier : public BasicMultiplier<kFormat, kTokens> {
     for (int chunk = 0; chunk < kStage.chunks; ++chunk) {
       const bool last = chunk + 1 == kStage.chunks;
       if (!last) raw[chunk + 1] = weights_.load(stage, step, chunk + 1);
-      uint32_t fragments[4][4];
-      Weights::widen(raw[chunk], fragments);
       if constexpr (kByWarp) {
-        multiply_by_warp(fragments, stage + chunk * kStage.chunk_bytes, chains);
+        multiply_by_warp(raw[chunk], stage + chunk * kStage.chunk_bytes, chains);
       } else {
         multiply_by_warpgroup(
-            fragments, tile_descriptor(stage) + descriptor_offset(chunk * kStage.chunk_bytes),
+            raw[chunk], tile_descriptor(stage) + descriptor_offset(chunk * kStage.chunk_bytes),
             chains.sums[0], !kScalesSums || chunk > 0);
         if (kLags || !last) {
           wgmma_wait<1>();
@@ -113,22 +113,33 @@ class WideningMultiplier : public BasicMultiplier<kFormat, kTokens> {
     if (!kLags) reader.release();
   }
 
-  static __device__ __forceinline__ void multiply_by_warpgroup(uint32_t (&fragments)[4][4],
+  static __device__ __forceinline__ void multiply_by_warpgroup(const typename Weights::Raw& raw,
                                                                uint64_t tokens, float* sums,
                                                                bool add) {
+    uint32_t fragments[4][4];
+    if constexpr (!kOneByOne) {
+      Weights::widen(raw, fragments);
 #pragma unroll
-    for (auto& fragment : fragments) fence_registers(fragment);
-    wgmma_begin();
+      for (auto& fragment : fragments) fence_registers(fragment);
+      wgmma_begin();
+    }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
+      if constexpr (kOneByOne) {
+        Weights::widen_one(raw, i, fragments[i]);
+        fence_registers(fragments[i]);
+        wgmma_begin();
+      }
       Wgmma<kTokens>::template widened<mma_of(kFormat)>(sums, fragments[i],
                                                         tokens + i * kDescriptorStep, add || i > 0);
     }
     wgmma_commit();
   }
 
-  static __device__ __forceinline__ void multiply_by_warp(const uint32_t (&fragments)[4][4],
+  static __device__ __forceinline__ void multiply_by_warp(const typename Weights::Raw& raw,
                                                           uint32_t chunk, Chains& chains) {
+    uint32_t fragments[4][4];
+    Weights::widen(raw, fragments);
     const uint32_t mine = swizzled<128>(threadIdx.x % 8, threadIdx.x % 32 / 8 * 16);
     uint32_t tokens[8];
     load_matrices(chunk + mine, tokens);

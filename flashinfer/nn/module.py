@@ -160,7 +160,7 @@ class QuantizedLinear(torch.nn.Module):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         for name, tensor in saved.write_weight(self.weight).items():
             destination[prefix + name] = with_own_storage(tensor)
-        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(destination, prefix, keep_vars)
         if self.bias is not None and not keep_vars:
             destination[prefix + "bias"] = with_own_storage(self.bias.detach())
 

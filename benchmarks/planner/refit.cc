@@ -16,7 +16,7 @@ namespace flashinfer::gemm::hopper {
 namespace {
 
 constexpr char kHeader[] = "csrc/gemm/hopper/cost_constants.h";
-constexpr int kProblems = 1210;
+constexpr int kProblems = 910;
 constexpr int kRounds = 30;
 
 void save(const std::string& path, const std::string& text) {

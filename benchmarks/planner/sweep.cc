@@ -158,10 +158,11 @@ Timings sweep(int problems) {
   check(describe_device(0, &timings.device));
   Bench bench(timings.device);
   std::mt19937 shapes, choices;
-  // The cost model does not tell fp16 tokens from bf16.
+  // The cost model does not tell fp16 tokens from bf16, and FP8 has the most widths.
   std::vector<Format> formats;
   for (int i = 0; i < kFormatCount; ++i) {
     if (traits_of(Format{i}).tokens != Encoding::kFp16) formats.push_back(Format{i});
+    if (is_unscaled(Format{i})) formats.insert(formats.end(), 2, Format{i});
   }
   for (int i = 0; i < problems; ++i) {
     const Problem p = random_problem(formats[i % formats.size()], shapes);

@@ -66,7 +66,7 @@ void check_header(const std::string& header) {
     return rewritten.find("float " + name + " = " + std::to_string(int(value)) + ".0f;") !=
            std::string::npos;
   };
-  EXPECT(holds("step_fp8", from_list(list).step_fp8));
+  EXPECT(holds("step_fp8_64", from_list(list).step_fp8_64));
   EXPECT(holds("restart", from_list(list).restart));
   EXPECT(holds("tail_receive_per_token_later", from_list(list).tail_receive_per_token_later));
 }

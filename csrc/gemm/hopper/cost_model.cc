@@ -46,8 +46,9 @@ class Model {
   int balanced_tail_steps() const {
     const int steps = ceil_div(p_.k, stage_.k) / plan_.split;
     const float spare = steps - tails_per_cluster() * sending_a_tail() / step_;
-    return std::min<int>(std::lround(spare / (tails_per_cluster() + plan_.tails.per_tile)),
-                         (steps - 1) / plan_.tails.per_tile);
+    const int balanced = std::lround(spare / (tails_per_cluster() + plan_.tails.per_tile));
+    // At least one if K allows, so that a refit does not change which plans there are.
+    return std::min(std::max(balanced, 1), (steps - 1) / plan_.tails.per_tile);
   }
 
  private:
@@ -65,7 +66,7 @@ class Model {
     const auto by_width = [&](int narrow, int middle, float first, float second, float third) {
       return plan_.tokens <= narrow ? first : plan_.tokens <= middle ? second : third;
     };
-    if (is_unscaled(format)) return c_.step_fp8;
+    if (is_unscaled(format)) return plan_.tokens <= 64 ? c_.step_fp8_64 : c_.step_fp8_256;
     if (is_groupwise(format))
       return by_width(16, 32, c_.step_groupwise_16, c_.step_groupwise_32, c_.step_groupwise_256);
     if (mma_of(format) == MmaType::kFp8)
@@ -83,9 +84,11 @@ class Model {
 
   float multiply_step() const {
     const float overhead = consumer_step();
-    const float per_token = is_groupwise(p_.format) ? c_.token_groupwise
-                            : fp8_                  ? c_.token_fp8
-                                                    : c_.token_widened;
+    const float per_token = is_groupwise(p_.format)          ? c_.token_groupwise
+                            : is_unscaled(p_.format)         ? c_.token_fp8
+                            : fp8_                           ? c_.token_to_fp8
+                            : scales_widened_sums(p_.format) ? c_.token_scaled
+                                                             : c_.token_widened;
     const float whole = overlapped(overhead, per_token * plan_.tokens) + c_.exposed_step * overhead;
     return whole * stage_.k / 128 * (plan_.strips() + (plan_.low ? c_.low_tile_loss : 0.0f)) /
            kConsumerWarps;
@@ -140,7 +143,10 @@ class Model {
                                                      : c_.crowding_loss_large_clusters;
     const float throttling =
         1.0f + (fp8_ ? c_.throttling_fp8 : c_.throttling_widened) * fill_ / rounds();
-    return rounds() * steps_ * step_ * (1.0f + crowding) * throttling;
+    // With several tiles of tokens the SMs are the limit, so any that gets two blocks is felt.
+    const bool uneven = plan_.shares_sm && waves_ == 1 && tiling_.tokens > 1;
+    return rounds() * steps_ * step_ * throttling *
+           (1.0f + crowding + (uneven ? c_.crowding_loss_many_tokens * fill_ : 0.0f));
   }
 
   float in_memory() const {
@@ -209,13 +215,16 @@ class Model {
         (plan_.stores_by_tma() ? c_.store_per_token_tma : c_.store_per_token_reduced) +
         c_.send_per_token * others / plan_.split;
     float each = plan_.tokens * per_token + c_.send_per_block * others;
+    if (plan_.turns > 1) each += c_.add_turns;
     if (plan_.low) each += c_.swap_strips;
     if (plan_.split > 1 && widens_in_block(p_.format, plan_.tokens)) each += c_.reduce_with_helpers;
     if (is_narrow(p_.format, plan_.tokens) && tiling_.tokens > 1)
       each += plan_.shares_sm ? c_.store_narrow_shared_sm : c_.store_narrow_own_sm;
-    // Nothing hides the start of a block that follows another on its SM.
-    const bool restarts = !plan_.shares_sm && !is_persistent(p_.format, plan_);
-    return waves_ * each + (restarts ? (waves_ - 1) * c_.restart : 0.0f);
+    // A second block on an SM hides some of the start of one that follows another. Nothing else
+    // does.
+    if (plan_.shares_sm)
+      return waves_ * each + std::max<int64_t>(waves_ - 2, 0) * c_.restart_shared_sm;
+    return waves_ * each + (is_persistent(p_.format, plan_) ? 0.0f : (waves_ - 1) * c_.restart);
   }
 
   const CostConstants& c_;

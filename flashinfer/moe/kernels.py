@@ -12,6 +12,7 @@ from flashinfer_gemm.gemm.modules import HOPPER_GROUPED
 from flashinfer_gemm.gemm.tactics import catalog_of
 from flashinfer_gemm.moe.activation import Activation
 from flashinfer_gemm.moe.projection import Projection, aligned
+from flashinfer_gemm.nn.formats import BLOCK_FP8_ROWS
 from flashinfer_gemm.runtime import ModuleFunction
 
 MODULE = "expert_layer"
@@ -32,6 +33,14 @@ def _fused_gemm(device: torch.device) -> Callable[..., None] | None:
     return _PROJECT[device.index] if catalog_of(device).serves(HOPPER_GROUPED) else None
 
 
+def _are_fusable(gate_up: Projection, down: Projection) -> bool:
+    """Hopper's kernel needs the gate's rows and the up rows to start new blocks of scales."""
+    if any(p.description.layout == "swizzled" or p.has_row_block_scales for p in (gate_up, down)):
+        return False
+    weight = gate_up.description
+    return weight.format != "block_fp8" or weight.shape[1] % (2 * BLOCK_FP8_ROWS) == 0
+
+
 def _multiply(call: Call) -> None:
     if call.row_scales is not None and call.a_rows is not None:
         call = call._replace(row_scales=call.row_scales.index_select(0, call.a_rows))
@@ -44,7 +53,7 @@ def _one_pass(
 ) -> None:  # fmt: skip
     device, choices, scope = x.get_device(), ids.numel(), dispatch.current_scope()
     experts, _, inner = down.description.shape
-    fuses = gate_up.is_fusable and down.is_fusable and scope.forced is None
+    fuses = scope.forced is None and _are_fusable(gate_up, down)
     fused = _fused_gemm(x.device) if fuses else None
     sorts = fused is None or choices > _FEW_CHOICES or 2 * (choices - ids.shape[1]) > experts
     flags = "" if scope.pdl else " no_pdl"

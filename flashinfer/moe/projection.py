@@ -29,12 +29,13 @@ class Projection(NamedTuple):
         return self.description.with_tensors(self.values, self.block_scales, self.scale, None)
 
     @property
-    def is_fusable(self) -> bool:
-        """Tells whether Hopper's kernel can take other work into this GEMM."""
+    def has_row_block_scales(self) -> bool:
         weight, scales = self.description, self.block_scales
-        if weight.format == "block_fp8" and scales is not None:
-            return scales.shape[-2] < weight.shape[-2]
-        return weight.layout != "swizzled"
+        return (
+            weight.format == "block_fp8"
+            and scales is not None
+            and scales.shape[-2] == weight.shape[-2]
+        )
 
     def quantizes(self, rows: int) -> bool:
         """Tells whether that many rows are quantized, given how many each expert then has."""

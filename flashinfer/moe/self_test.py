@@ -11,7 +11,7 @@ from flashinfer_gemm.moe.module import QuantizedExperts
 from flashinfer_gemm.nn import quantize
 from flashinfer_gemm.nn.formats import Format, Tokens
 
-_EXPERTS, _TOP_K, _HIDDEN, _INNER = 6, 3, 544, 160
+_EXPERTS, _TOP_K, _HIDDEN, _INNER = 6, 3, 544, 128
 _SCHEMES: tuple[tuple[Format, Tokens], ...] = (
     ("nvfp4", "16bit"),
     ("mxfp4", "16bit"),

@@ -51,8 +51,10 @@ def on_gpu(tokens, top_k, experts, hidden, dtype=BF16, **options):
 @pytest.mark.parametrize(("format", "tokens"), SCHEMES)
 def test_every_scheme_over_random_routings(format, tokens, dtype, activation, route):
     biases = dtype if activation is GPT_OSS else None
+    # Block FP8 is fused only if the up rows start a block.
+    inner = 384 if format == "block_fp8" and dtype is BF16 else 352
     layer = make_layer(
-        format, tokens, 16, 1120, 352, device="cuda", biases=biases, activation=activation
+        format, tokens, 16, 1120, inner, device="cuda", biases=biases, activation=activation
     )
     for seed, count in enumerate((1, 2, 7, 20, 90, 300, 1100)):
         call = on_gpu(count, 4, 16, 1120, dtype, skew=seed % 2, seed=seed)

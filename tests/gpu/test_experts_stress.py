@@ -79,7 +79,16 @@ def bad_offsets(layer):
 
 
 def main(format, tokens):
-    layer = make_layer(format, tokens, 12, 544, 160, device="cuda", biases=BF16, first_expert=1)
+    layer = make_layer(
+        format,
+        tokens,
+        12,
+        544,
+        128 if format == "block_fp8" else 160,
+        device="cuda",
+        biases=BF16,
+        first_expert=1,
+    )
     # The last has more tiles than there are SMs.
     for count in 1, 5, 60, 2600:
         x, ids, weights = make_call(count, 3, 14, 544, BF16, device="cuda", skew=1)

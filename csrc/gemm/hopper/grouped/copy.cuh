@@ -13,6 +13,22 @@ __device__ __forceinline__ void copy_16(uint32_t to, const void* from, bool exis
                "r"(exists ? 16 : 0));
 }
 
+// Comes between working out several addresses and copying from them. The assembler would otherwise
+// put each in the same registers, and so have it wait until the last copy has read them. It moves
+// nothing past a branch to a trap, and cannot tell that `positive` never leads there.
+__device__ __forceinline__ void finish_addresses(int positive, int place) {
+  asm volatile(
+      "{\n"
+      ".reg .pred usual;\n"
+      "setp.ne.s32 usual, %0, %1;\n"
+      "@usual bra.uni done;\n"
+      "brkpt;\n"
+      "done:\n"
+      "}" ::"r"(positive),
+      "r"(-place)
+      : "memory");
+}
+
 __device__ __forceinline__ void copy_float(uint32_t to, const float* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from));
 }

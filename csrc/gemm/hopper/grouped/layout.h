@@ -36,6 +36,12 @@ FLASHINFER_HOST_DEVICE constexpr int widest(Format format, Block block) {
   return tokens;
 }
 
+// Whether the token loader multiplies each token's scale by that of either half. That spares the
+// consumers a third of their instructions, but the loader must wait for the scales.
+FLASHINFER_HOST_DEVICE constexpr bool joins_scales(Format format, Block block) {
+  return is_groupwise(format) && block == Block::kLarge;
+}
+
 // A stage holds both halves' weights, then their byte scales, then any float scales, and then the
 // tokens' chunks.
 struct Stage {
@@ -44,7 +50,7 @@ struct Stage {
   int half_value_bytes;
   int half_scale_bytes;
   int scales_offset;
-  int weight_floats_offset;  // one for each 16 weights
+  int weight_floats_offset;  // one for each half
   int token_floats_offset;
   int tokens_offset;
 };
@@ -61,9 +67,10 @@ FLASHINFER_HOST_DEVICE constexpr Stage stage_of(Format format, Block block) {
     s.half_scale_bytes = ceil_div(s.k, 4 * weights.block) * kScaleTileBytes;
   s.scales_offset = 2 * s.half_value_bytes;
   s.weight_floats_offset = s.scales_offset + 2 * s.half_scale_bytes;
-  s.token_floats_offset = s.weight_floats_offset + (floats ? 4 * 2 * kConsumerWarps : 0);
-  s.tokens_offset = round_up(
-      s.token_floats_offset + (is_groupwise(format) ? 4 * widest(format, block) : 0), 1024);
+  s.token_floats_offset = s.weight_floats_offset + (floats ? 16 : 0);
+  const int sets_of_floats = is_groupwise(format) + joins_scales(format, block);
+  s.tokens_offset =
+      round_up(s.token_floats_offset + sets_of_floats * 4 * widest(format, block), 1024);
   return s;
 }
 

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "csrc/gemm/hopper/grouped/rings.cuh"
+#include "csrc/gemm/hopper/mxfp8_multiplier.cuh"
 #include "csrc/gemm/hopper/weight_readers.cuh"
 #include "csrc/gemm/hopper/wgmma.cuh"
 #include "csrc/gemm/mma.cuh"
@@ -35,8 +36,6 @@ class Multiplier {
     const BlockSteps<kBlock> steps(params_);
     if constexpr (mma_of(kFormat) != MmaType::kFp8 && kStage.chunks == 1) {
       add_widened_early<kWidth>(weights, steps.end, sums);
-    } else if constexpr (kToFp8 && kBlock == Block::kLarge && kWidth <= 144) {
-      add_in_fp8_early<kWidth>(weights, steps.end, sums);
     } else {
 #pragma unroll 1
       for (int step = steps.first; step < steps.end; ++step, stages_.advance()) {
@@ -54,8 +53,6 @@ class Multiplier {
 
  private:
   static constexpr Stage kStage = stage_of(kFormat, kBlock);
-
-  static constexpr bool kToFp8 = mma_of(kFormat) == MmaType::kFp8 && !is_all_fp8(kFormat);
 
   // Weights that wgmma takes from the stage itself need no reader.
   struct InPlace {
@@ -80,8 +77,18 @@ class Multiplier {
   }
 
   __device__ float weight_scale(int half) const {
-    return shared_at<float>(stages_.stage() + kStage.weight_floats_offset +
-                            4 * (half * kConsumerWarps + warp_));
+    return shared_at<float>(stages_.stage() + kStage.weight_floats_offset + 4 * half);
+  }
+
+  __device__ __forceinline__ float4 scales_of_products(int half, int block) const {
+    if (!is_groupwise(kFormat)) return {1, 1, 1, 1};
+    const uint32_t mine =
+        stages_.stage() + kStage.token_floats_offset + 64 * block + threadIdx.x % 4 * 16;
+    if (joins_scales(kFormat, kBlock))
+      return shared_at<float4>(mine + half * 4 * widest(kFormat, kBlock));
+    const float4 s = shared_at<float4>(mine);
+    const float of_weights = weight_scale(half);
+    return {s.x * of_weights, s.y * of_weights, s.z * of_weights, s.w * of_weights};
   }
 
   template <int kWidth>
@@ -181,63 +188,23 @@ class Multiplier {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       uint32_t fragments[4][4];
-      if constexpr (kToFp8) {
-        to_fp8(weights[half], stages_.stage(), 0, fragments);
-        to_fp8(weights[half], stages_.stage(), 1, fragments);
-      }
-      add_wave<0, kWave>(half, fragments, part, sums[half], half == 1 && kWave == kWidth, [] {});
-      if constexpr (kWave < kWidth)
-        add_wave<kWave, kWave>(half, fragments, part, sums[half], half == 1, [] {});
-    }
-  }
-
-  static __device__ __forceinline__ void to_fp8(const Weights& weights, uint32_t stage, int index,
-                                                uint32_t (&fragments)[4][4]) {
-    const typename Weights::Raw raw = weights.load(stage, 0, index);
-    WeightWidening<kFormat>::to_e4m3(raw.values, raw.scales,
-                                     reinterpret_cast<uint32_t (&)[2][4]>(fragments[2 * index]));
-  }
-
-  // One warpgroup's conversions and additions would not fit in the time of the other's wgmma. So a
-  // warp converts its next weights while its own runs.
-  template <int kWidth>
-  __device__ __forceinline__ void add_in_fp8_early(Weights (&weights)[2], int steps,
-                                                   Sums<kWidth>& sums) {
-    constexpr int kWave = kWidth > 112 ? kWidth / 2 : kWidth;
-    uint32_t fragments[2][4][4];
-    stages_.wait_until_full();
-    to_fp8(weights[0], stages_.stage(), 0, fragments[0]);
-    to_fp8(weights[0], stages_.stage(), 1, fragments[0]);
-#pragma unroll 1
-    for (int step = 1; step <= steps; ++step, stages_.advance()) {
-      float part[kWave / 2];
-      leave_undefined<kWave / 2>(part);
-      uint32_t next = stages_.stage();
+      if constexpr (!is_all_fp8(kFormat)) {
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        add_wave<0, kWave>(half, fragments[half], part, sums[half], half == 1 && kWave == kWidth,
-                           [&] {
-                             if (half == 1 && step < steps) {
-                               Ring ahead = stages_;
-                               ahead.advance();
-                               ahead.wait_until_full();
-                               next = ahead.stage();
-                             }
-                             to_fp8(weights[1 - half], next, 0, fragments[1 - half]);
-                             if (kWave == kWidth)
-                               to_fp8(weights[1 - half], next, 1, fragments[1 - half]);
-                           });
-        if constexpr (kWave < kWidth) {
-          add_wave<kWave, kWave>(half, fragments[half], part, sums[half], half == 1,
-                                 [&] { to_fp8(weights[1 - half], next, 1, fragments[1 - half]); });
+        for (int i = 0; i < 2; ++i) {
+          const typename Weights::Raw raw = weights[half].load(stages_.stage(), 0, i);
+          WeightWidening<kFormat>::to_e4m3(raw.values, raw.scales,
+                                           reinterpret_cast<uint32_t (&)[2][4]>(fragments[2 * i]));
         }
       }
+      add_wave<0, kWave>(half, fragments, part, sums[half], half == 1 && kWave == kWidth);
+      if constexpr (kWave < kWidth)
+        add_wave<kWave, kWave>(half, fragments, part, sums[half], half == 1);
     }
   }
 
-  template <int kFirst, int kCount, class Meanwhile>
+  template <int kFirst, int kCount>
   __device__ __forceinline__ void add_wave(int half, uint32_t (&fragments)[4][4], float* part,
-                                           float* sums, bool is_last, Meanwhile meanwhile) {
+                                           float* sums, bool is_last) {
     constexpr int kMmaWidth = kCount < 16 ? 16 : kCount;
     const uint32_t tokens = chunk(0) + kFirst * 128;
     fence_registers<kMmaWidth / 2>(part);
@@ -257,29 +224,21 @@ class Multiplier {
       start_products<kMmaWidth>(fragments, tokens, part, false);
     }
 
-    meanwhile();
-
-    // The scales of the first few tokens are worked out while wgmma runs.
-    constexpr int kBlocks = kCount / 8, kEarly = kBlocks < 6 ? kBlocks : 6;
-    const float of_weights = is_groupwise(kFormat) ? weight_scale(half) : 1.0f;
-    const auto scales_of = [&](int block) {
-      if (!is_groupwise(kFormat)) return float2{1, 1};
-      const float2 s = shared_at<float2>(stages_.stage() + kStage.token_floats_offset + 4 * kFirst +
-                                         32 * block + threadIdx.x % 4 * 8);
-      return float2{s.x * of_weights, s.y * of_weights};
+    // A thread has four scales for 16 tokens. The first few are fetched while wgmma runs.
+    constexpr int kEnd = ceil_div(kFirst + kCount, 16), kEarly = 4;
+    float4 scales[kEnd];
+    const auto fetch = [&](int block) {
+      if (block < kEnd) scales[block] = scales_of_products(half, block);
     };
-    float2 scales[kBlocks];
 #pragma unroll
-    for (int block = 0; block < kEarly; ++block) scales[block] = scales_of(block);
+    for (int i = 0; i < kEarly; ++i) fetch(kFirst / 16 + i);
     wgmma_wait<0>();
     fence_registers<kMmaWidth / 2>(part);
     if (is_last && !is_groupwise(kFormat)) release(stages_.empty());
 #pragma unroll
-    for (int i = 0; i < kCount / 2; ++i) {
-      if (i % 4 == 0 && i / 4 + kEarly < kBlocks)
-        scales[i / 4 + kEarly] = scales_of(i / 4 + kEarly);
-      sums[kFirst / 2 + i] =
-          fmaf(part[i], i % 2 ? scales[i / 4].y : scales[i / 4].x, sums[kFirst / 2 + i]);
+    for (int i = kFirst / 2; i < (kFirst + kCount) / 2; ++i) {
+      if (i % 8 == 0 || i == kFirst / 2) fetch(i / 8 + kEarly);
+      sums[i] = fmaf(part[i - kFirst / 2], token_scale(scales[i / 8], i % 8), sums[i]);
     }
     if (is_last && is_groupwise(kFormat)) release(stages_.empty());
   }

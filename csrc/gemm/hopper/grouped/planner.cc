@@ -15,7 +15,7 @@ bool is_aligned(const void* data, int64_t stride_bytes) {
   return (reinterpret_cast<uintptr_t>(data) | stride_bytes) % 16 == 0;
 }
 
-// A warp's 16 weights share a float scale, and all indices of those fit in 32 bits.
+// Each half of a tile has one float scale for a step, and all indices of those fit in 32 bits.
 bool has_supported_scales(const Problem& p) {
   const auto is_compact = [&](const Operand& operand, int rows) {
     return p.batch * (operand.scale_batch_stride / 4) +
@@ -24,7 +24,7 @@ bool has_supported_scales(const Problem& p) {
            UINT32_MAX;
   };
   return weights_of(p.format).scale != ScaleType::kFloat ||
-         (p.b.scale_rows_log2 >= 4 && is_compact(p.b, p.n) &&
+         (p.b.scale_rows_log2 == 7 && is_compact(p.b, p.n) &&
           is_compact(p.a, std::max(p.m, p.groups.a_row_count)));
 }
 
@@ -107,13 +107,19 @@ const char* why_not(const Problem& p, const Fusion& fusion) {
       !is_aligned(e.column_scales, 4 * e.column_scale_stride))
     return "the output, the bias or the column scales are not aligned to 16 bytes";
   if (std::max({p.m, p.n, p.k}) >= 1 << 27 || p.a.row_stride >= 1 << 30) return "it is too large";
-  if (p.b.row_stride == 0 && weights.packing == Packing::kRows) return "the weights' rows overlap";
+  if (p.groups.a_rows && p.groups.a_row_count > 1 << 16 &&
+      !tokens_of(p.format).has_swizzled_scales())
+    return "it gathers from more than 65536 rows";
+  if ((p.a.row_stride == 0 && p.m > 1 && !p.groups.a_rows) ||
+      (p.b.row_stride == 0 && weights.packing == Packing::kRows))
+    return "an operand's rows overlap";
   if (!has_supported_scales(p))
     return "each weight has float scales of its own, or there are 2^32 scales";
   if ((e.row_scales || fusion.token_scales) && !takes_row_scales(p.format))
     return "it has no code for row scales in this format";
   const bool is_fused = fusion.gated || fusion.choices.ids || fusion.token_scales;
-  if ((is_fused && weights.has_swizzled_scales()) || (fusion.gated && p.n % 32))
+  if ((is_fused && weights.has_swizzled_scales()) ||
+      (fusion.gated && p.n % (weights.scale == ScaleType::kFloat ? 256 : 32)))
     return "it cannot take the expert layer's other work";
   return nullptr;
 }

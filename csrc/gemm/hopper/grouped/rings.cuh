@@ -45,7 +45,8 @@ __device__ __forceinline__ void set_up_barriers(const Params& params, uint32_t s
     ring.full().init(fillers);
     ring.empty().init(drainers);
   };
-  set_up(stage_ring(params, shared), params.plan.stages, 1 + 32,
+  set_up(stage_ring(params, shared), params.plan.stages,
+         1 + 32 + (joins_scales(kFormat, kBlock) ? 32 : 0),
          releases_by_lane(kFormat, kBlock) ? kConsumers : kConsumers / 32);
   set_up(order_ring<kBlock>(params, shared), orders_of(kBlock), 1,
          kConsumers + 32 + (kBlock == Block::kLarge ? 32 * kStorerWarps : 0));

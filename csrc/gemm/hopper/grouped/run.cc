@@ -55,8 +55,7 @@ void describe_tokens(Encoder& encode, Params& params, void* workspace) {
     params.token_bytes = tokens_of(p.format).bytes(p.k);
     params.token_rows = params.fusion.choices.ids ? nullptr : p.groups.a_rows;
   }
-  params.tokens_by_tma =
-      params.plan.block == Block::kLarge && !params.token_rows && params.token_stride > 0;
+  params.tokens_by_tma = params.plan.block == Block::kLarge && !params.token_rows;
   if (params.tokens_by_tma) {
     encode(&params.token_map, params.tokens, kBytes, 128,
            {{params.token_bytes, 0, 128}, {p.m, params.token_stride, 16}, {1, 0, 1}});

@@ -6,6 +6,7 @@
 #include "csrc/gemm/hopper/group_scales.cuh"
 #include "csrc/gemm/hopper/grouped/copy.cuh"
 #include "csrc/gemm/hopper/grouped/rings.cuh"
+#include "csrc/gemm/hopper/mxfp8_multiplier.cuh"
 
 namespace flashinfer::gemm::hopper::grouped {
 
@@ -27,34 +28,51 @@ class TileTokens {
     if (kBlock == Block::kSmall && params.fusion.gathers)
       tokens_[0] = params.fusion.choices.top_k.quotient(tokens_[0]);
     if constexpr (kHasFloats) {
-      const int weight =
-          first_weight(params, tile, lane() / kConsumerWarps % 2) + lane() % kConsumerWarps * 16;
-      weight_scales_ = group_scale_row(p.b, tile.group, min(weight, p.n - 1));
+      weight_scales_ =
+          group_scale_row(p.b, tile.group, min(first_weight(params, tile, lane() % 2), p.n - 1));
     }
   }
 
+  // For a large block that gathers.
+  __device__ __forceinline__ void prepare_passes() {
+#pragma unroll
+    for (int i = 0; i < 4 * kPerLane; ++i)
+      passes_[i] = token_of_pass(2 * i) | token_of_pass(2 * i + 1) << 16;
+  }
+
   // Eight lanes copy a chunk of a token, which may be any row.
-  __device__ __forceinline__ void copy(int step, uint32_t stage) const {
-    constexpr int kRowsAtOnce = kBlock == Block::kLarge ? 16 : 8;
+  __device__ __forceinline__ void copy(int step, uint32_t stage) {
+    constexpr int kRowsAtOnce = kBlock == Block::kSmall ? 8 : kHasFloats ? 16 : 32;
     const int byte = step * kStage.chunks * 128 + lane() % 8 * 16,
               left = params_.token_bytes - byte;
     uint64_t from = reinterpret_cast<uint64_t>(params_.tokens) + (left > 0 ? byte : 0);
     uint32_t to = stage + kStage.tokens_offset + swizzled<128>(lane() / 8, lane() % 8 * 16),
              stride = params_.token_stride;
-    asm volatile("" : "+l"(from), "+r"(to), "+r"(stride));
+    asm volatile("" : "+l"(from), "+r"(to));
 #pragma unroll
     for (int first = 0; first < 32 * kPerLane; first += kRowsAtOnce) {
       if (first > 0 && first >= tile_.rows) break;
+      asm volatile("" : "+r"(stride));  // Or the products below would be of 64 bits by 64.
       uint64_t rows[kRowsAtOnce / 4];
 #pragma unroll
       for (int i = 0; i < kRowsAtOnce / 4; ++i) {
-        rows[i] = from +
-                  uint64_t{__shfl_sync(~0u, tokens_[first / 32], first % 32 + 4 * i + lane() / 8)} *
-                      stride;
+        const int pass = first / 4 + i;
+        uint32_t token;
+        if constexpr (kBlock == Block::kLarge) {
+          asm volatile("prmt.b32 %0, %1, 0, %2;"
+                       : "=r"(token)
+                       : "r"(passes_[pass / 2]), "r"(pass % 2 ? 0x4432 : 0x4410));
+        } else {
+          token = token_of_pass(pass);
+        }
+        rows[i] = from + uint64_t{token} * stride;
+        asm volatile("" : "+l"(rows[i]));
       }
+      if (kBlock == Block::kLarge) finish_addresses(params_.steps, first);
 #pragma unroll
       for (int i = 0; i < kRowsAtOnce / 4 * kStage.chunks; ++i) {
         const int pass = i / kStage.chunks, chunk = i % kStage.chunks;
+        if (pass == 4 && first + 16 >= tile_.rows) return;
         copy_16(
             (to ^ pass % 2 * 64) + (first + 4 * pass) * 128 + chunk * params_.shared.chunk_bytes,
             reinterpret_cast<const uint8_t*>(rows[pass]) + 128 * chunk, left > 128 * chunk);
@@ -81,16 +99,29 @@ class TileTokens {
 
   __device__ __forceinline__ void copy_float_scales(int step, uint32_t stage) const {
     const Problem& p = params_.problem;
-    if (kHasFloats && lane() < 2 * kConsumerWarps) {
+    if (lane() < 2)
       copy_float(stage + kStage.weight_floats_offset + 4 * lane(),
                  group_scale(p.b, weight_scales_, step));
-    }
-    if constexpr (is_groupwise(kFormat)) {
+    if (is_groupwise(kFormat))
+      copy_float(stage + kStage.token_floats_offset + 4 * token_scale_slot(lane()),
+                 token_scale(0, step));
+  }
+
+  // These two take the place of that, for a kernel that `joins_scales`.
+  __device__ __forceinline__ void read_scales(int step) {
+    of_weights_ = *group_scale(params_.problem.b, weight_scales_, step);
 #pragma unroll
-      for (int i = 0; i < kPerLane; ++i) {
-        copy_float(stage + kStage.token_floats_offset + 4 * lane() + 128 * i,
-                   group_scale(p.a, group_scale_row(p.a, 0, tokens_[i]), step));
-      }
+    for (int i = 0; i < kPerLane; ++i) of_tokens_[i] = *token_scale(i, step);
+  }
+
+  __device__ __forceinline__ void write_scales(uint32_t stage) const {
+    float* const to =
+        &shared_at<float>(stage + kStage.token_floats_offset) + token_scale_slot(lane());
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float of_half = __shfl_sync(~0u, of_weights_, half);
+#pragma unroll
+      for (int i = 0; i < kPerLane; ++i) to[32 * (half * kPerLane + i)] = of_half * of_tokens_[i];
     }
   }
 
@@ -127,6 +158,16 @@ class TileTokens {
 
   static __device__ int lane() { return threadIdx.x % 32; }
 
+  // A pass copies four tokens.
+  __device__ __forceinline__ uint32_t token_of_pass(int pass) const {
+    return __shfl_sync(~0u, tokens_[pass / 8], pass % 8 * 4 + lane() / 8);
+  }
+
+  __device__ __forceinline__ const float* token_scale(int index, int step) const {
+    const Operand& a = params_.problem.a;
+    return group_scale(a, group_scale_row(a, 0, tokens_[index]), step);
+  }
+
   template <class T>
   __device__ __forceinline__ void copy_columns(T* to, const T* from) const {
     constexpr int kAtOnce = 16 / sizeof(T);
@@ -141,13 +182,16 @@ class TileTokens {
   const Params& params_;
   GroupTile tile_;
   uint32_t tokens_[kPerLane];  // the rows of A for the tile's rows lane, lane + 32, and so on
-  uint32_t weight_scales_;
+  // This lane's row of A in each pass, two to a register. Shuffles would queue behind the copies.
+  uint32_t passes_[4 * kPerLane];
+  uint32_t weight_scales_;  // of the half lane % 2
+  float of_weights_, of_tokens_[kPerLane];
 };
 
 template <Format kFormat, Block kBlock>
 __device__ __forceinline__ void load_tokens(const Params& params, uint32_t shared) {
   const BlockSteps<kBlock> steps(params);
-  // The terms would only hold up the first step.
+  // The terms would hold up a small block's first step, and a large one has no registers to wait.
   const int step_of_terms = min(steps.first + 1, steps.end - 1);
   Ring stages = stage_ring(params, shared), orders = order_ring<kBlock>(params, shared);
   pdl_wait();
@@ -157,7 +201,12 @@ __device__ __forceinline__ void load_tokens(const Params& params, uint32_t share
     Order<kBlock>& order = shared_at<Order<kBlock>>(orders.stage());
     const GroupTile tile = order.tile;
     if (!tile.exists()) break;
-    const TileTokens<kFormat, kBlock> tokens(params, tile);
+    TileTokens<kFormat, kBlock> tokens(params, tile);
+    if constexpr (kBlock == Block::kLarge) {
+      tokens.copy_terms(order);
+      if (!params.tokens_by_tma) tokens.prepare_passes();
+      if constexpr (joins_scales(kFormat, kBlock)) tokens.read_scales(0);
+    }
 #pragma unroll 1
     for (int step = steps.first; step < steps.end; ++step, stages.advance()) {
       stages.wait_until_empty();
@@ -166,8 +215,14 @@ __device__ __forceinline__ void load_tokens(const Params& params, uint32_t share
       } else {
         tokens.copy(step, stages.stage());
       }
-      tokens.copy_float_scales(step, stages.stage());
-      if (step == step_of_terms) tokens.copy_terms(order);
+      if constexpr (joins_scales(kFormat, kBlock)) {
+        tokens.write_scales(stages.stage());
+        stages.full().arrive();
+        if (step + 1 < steps.end) tokens.read_scales(step + 1);
+      } else if constexpr (weights_of(kFormat).scale == ScaleType::kFloat) {
+        tokens.copy_float_scales(step, stages.stage());
+      }
+      if (kBlock == Block::kSmall && step == step_of_terms) tokens.copy_terms(order);
       arrive_after_copies(stages.full());
     }
     orders.empty().arrive();

@@ -48,11 +48,10 @@ class TileTerms {
       (kTokens < kMaxTokens || is_all_fp8(kFormat) || !multiplies_fp8(kFormat, kTokens));
   static constexpr int kTokensOfLane = ceil_div(kTokens, 32);
   static constexpr int kColumns = kTransposed ? kTokensOfLane : 2;
-  static_assert(!kTransposed || !takes_row_scales(kFormat),
-                "a transposed tile's rows are its weights");
+  static_assert(!kTransposed || is_groupwise(kFormat), "a transposed tile's rows are its weights");
 
   __device__ bool has_rows() const {
-    return takes_row_scales(kFormat) && rarely(p_.epilogue.row_scales);
+    return !is_groupwise(kFormat) && rarely(p_.epilogue.row_scales);
   }
 
   __device__ bool has_columns() const {

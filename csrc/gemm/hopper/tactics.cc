@@ -41,8 +41,8 @@ const char* why_declined(const Problem& p, const Device&) {
     return "the scales span 2^32 elements";
   if (hopper::is_groupwise(p.format) && p.b.scale_rows_log2 != 7)
     return "B has a scale for each row";
-  if (p.epilogue.row_scales && !hopper::takes_row_scales(p.format))
-    return "this format has no code for a scale for each token";
+  if (p.epilogue.row_scales && hopper::is_groupwise(p.format))
+    return "groupwise tokens have a second scale for each row";
   return nullptr;
 }
 

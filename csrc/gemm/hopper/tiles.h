@@ -29,9 +29,8 @@ FLASHINFER_HOST_DEVICE constexpr bool scales_widened_sums(Format format) {
   return !is_all_fp8(format) && weights_of(format).scale == ScaleType::kFloat;
 }
 
-// A thread has sums for many rows, so their scales take much code and compile time. The kernels
-// hold it only for tokens that are quantized with such scales, and for FP8 tokens that come as bf16
-// because their MXFP4 weights do not fit in FP8. All take the rest of the epilogue.
+// The kernel in grouped/ holds the code for row scales only for tokens that are quantized with
+// them, and for FP8 tokens that come as bf16 because their MXFP4 weights do not fit in FP8.
 FLASHINFER_HOST_DEVICE constexpr bool takes_row_scales(Format format) {
   return tokens_of(format).bits == 4 || traits_of(format).tokens == Encoding::kFp8 ||
          format == Format::kBf16Mxfp4;

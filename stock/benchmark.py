@@ -28,8 +28,8 @@ from stock.errors import StockError
 from stock.upstream import Upstream
 
 _CPUS = ("x86_64", "aarch64")
-_ARCHS = "8.0 8.9 9.0a 10.0a 10.3a 12.0f"
-_MODULES = "gemm page batch_decode_*_q_f16_*_kv_f16_*_qk_64_*_swa_False_*_cap_False"
+_ARCHS = "7.5 8.0 8.9 9.0a 10.0a 10.3a 12.0f"
+_MODULES = "gemm batch_decode_*_q_f16_*_kv_f16_*_qk_64_*_swa_False_*_cap_False"
 
 _Providers = Mapping[Arch, Sequence[str]]
 
@@ -56,8 +56,8 @@ def _sccache(scratch: Path) -> Iterator[dict[str, str]]:
 def _time_ninja(upstream: Upstream, providers: _Providers, scratch: Path) -> meter.Cost:
     """Builds every release at the same paths, since those are part of sccache's keys."""
     package = scratch / "site/flashinfer"
-    shutil.rmtree(package, ignore_errors=True)
-    shutil.copytree(upstream.package, package)
+    shutil.rmtree(package.parent, ignore_errors=True)
+    shutil.copytree(upstream.package.parent, package.parent)
 
     def build(variables: Mapping[str, str]) -> list[Path]:
         # Each core gets a provider, so that none idles while generators run or a module is linked.

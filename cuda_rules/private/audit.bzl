@@ -14,7 +14,7 @@ def run_with_audit(ctx, module, inputs, **kwargs):
         **kwargs
     )
 
-def run_audit(ctx, unaudited, output, options, libraries = []):
+def run_audit(ctx, unaudited, output, options, libraries = [], findings = None):
     """Copies a shared library to `output` if it passes the strict audit, and fails if not.
 
     Args:
@@ -23,14 +23,15 @@ def run_audit(ctx, unaudited, output, options, libraries = []):
         output: The file to make.
         options: Options of `cuda-audit` that say what is expected.
         libraries: Shared libraries that may define its symbols.
+        findings: A file to make, for the findings of the checks that are only reported.
     """
     run_with_audit(
         ctx,
         "cuda_rules.audit",
         arguments = [unaudited.path, "--cpu", toolchain_of(ctx).cpu, "--strict", "--quiet", "--copy-to", output.path] +
-                    ["--library=" + file.path for file in libraries] + options,
+                    ["--library=" + file.path for file in libraries] + options + (["--report=" + findings.path] if findings else []),
         inputs = [unaudited] + libraries,
-        outputs = [output],
+        outputs = [output] + ([findings] if findings else []),
         mnemonic = "CudaAudit",
         progress_message = "Auditing %{output}",
     )

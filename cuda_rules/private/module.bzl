@@ -105,9 +105,10 @@ def _link(ctx, cc, folder, libraries, device_link, images, gpus):
         ([] if ctx.attr.pdl else ["--no-pdl"])
     )
     suppliers = _shared_libraries(merged.linking_context) + _extension(ctx).exporters
-    run_audit(ctx, linked.resolved_symlink_dynamic_library or linked.dynamic_library, audited, audit_options, suppliers)
+    findings = ctx.actions.declare_file("_cuda/%s/findings.txt" % folder) if ctx.attr.reported_checks else None
+    run_audit(ctx, linked.resolved_symlink_dynamic_library or linked.dynamic_library, audited, audit_options, suppliers, findings)
     kernels = {_label_name(library.label): chosen for library, chosen in zip(libraries, images)}
-    return struct(file = audited, kernels = kernels, gpus = gpus)
+    return struct(file = audited, findings = findings, kernels = kernels, gpus = gpus)
 
 def _module_info(ctx, whole, per_gpu):
     return CudaModuleInfo(
@@ -145,7 +146,7 @@ def _cuda_module_impl(ctx):
         images = [images_for(each, gpu) if library.layout == SPLIT else each for library, each in zip(libraries, every_image)]
         folder = "%s.%s" % (ctx.label.name, version_name(gpu))
         is_whole = images == every_image
-        per_gpu[gpu] = struct(file = whole.file, kernels = whole.kernels, gpus = [gpu]) if is_whole else _link(ctx, cc, folder, libraries, device_link, images, [gpu])
+        per_gpu[gpu] = struct(file = whole.file, findings = whole.findings, kernels = whole.kernels, gpus = [gpu]) if is_whole else _link(ctx, cc, folder, libraries, device_link, images, [gpu])
     return [
         DefaultInfo(files = depset([whole.file]), runfiles = ctx.runfiles([whole.file])),
         groups,

@@ -31,8 +31,9 @@ CudaInfo = provider(
 CudaModuleInfo = provider(
     doc = """A linked and audited module.
 
-Each form of it is a struct: `file`, the shared library; `kernels`, a dict from the label of each
-`cuda_library` to its images; and `gpus`, the listed GPUs that all of those serve.""",
+Each form of it is a struct: `file`, the shared library; `findings`, a file with those of its reported
+checks, or None; `kernels`, a dict from the label of each `cuda_library` to its images;
+and `gpus`, the listed GPUs that all of those serve.""",
     fields = {
         "allowed_libraries": "Further shared libraries that it may need.",
         "name": "The module's name.",

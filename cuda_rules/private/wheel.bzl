@@ -127,6 +127,10 @@ def _make(ctx, base, metadata, contents, part = None, loader = None):
     files = [(each.path, each.form.file) for each in contents]
     files += [(path, file) for target, path in ctx.attr.files.items() for file in target.files.to_list() if own]
     name = ctx.label.name + ("" if own else "." + part)
+
+    # Each module has had the strict checks already. To repeat them would hold up a whole release.
+    reports = [ctx.actions.declare_file(name + ".findings.txt")] if ctx.attr.reported_checks and native_code else []
+    findings = {each.path: each.form.findings for each in contents if each.form.findings and reports}
     spec = ctx.actions.declare_file(name + ".spec.json")
     ctx.actions.write(spec, json.encode({
         "entry_points": ctx.attr.entry_points if own else {},
@@ -138,22 +142,18 @@ def _make(ctx, base, metadata, contents, part = None, loader = None):
         "manifest": _manifest(ctx, base, metadata, part, contents, tags) if part or (ctx.attr.manifest and native_code) else None,
         "metadata": metadata,
         "python_wheel": base.python_wheel.path,
+        "report": reports and {"checks": ctx.attr.reported_checks, "modules": {path: file.path for path, file in findings.items()}, "path": reports[0].path},
         "required_by_gpu": ctx.file.required_by_gpu.path if ctx.file.required_by_gpu else None,
     }))
 
-    # Each module has passed the strict checks already; they run again only to be reported.
-    reports = [ctx.actions.declare_file(name + ".findings.txt")] if ctx.attr.reported_checks and native_code else []
     options = ["--max-bytes=%d" % (ctx.attr.max_mib << 20)]
     options += ["--require-module=" + module for module in ctx.attr.required_modules if native_code]
-    for report in reports:
-        options += ["--strict", "--report=" + report.path] + ["--report-only=" + check for check in ctx.attr.reported_checks]
-        options += ["--allow-library=" + soname for each in contents for soname in each.module.allowed_libraries]
-        options += ["--no-pdl"] if not all([each.module.pdl for each in contents]) and not (part or ctx.attr.manifest) else []
+    options += ["--report-only=" + check for check in ctx.attr.reported_checks]
     run_with_audit(
         ctx,
         "cuda_rules.wheel",
         arguments = [spec.path, output.path] + options,
-        inputs = [spec] + [file for _, file in files] + base.files + ctx.files.required_by_gpu + ctx.files._tool,
+        inputs = [spec] + [file for _, file in files] + findings.values() + base.files + ctx.files.required_by_gpu + ctx.files._tool,
         outputs = [output] + reports,
         mnemonic = "CudaWheel",
         progress_message = "Packing and auditing %{output}",

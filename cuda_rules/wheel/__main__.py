@@ -82,6 +82,16 @@ def _write(spec: dict[str, Any], output: Path) -> None:
     archive.write(output, payload, info)
 
 
+def _write_report(path: str, checks: list[str], modules: dict[str, str]) -> None:
+    """Gathers what the audit of each module has reported, under the module's path in the wheel."""
+    with Path(path).open("w") as report:
+        for name, findings in modules.items():
+            for line in Path(findings).read_text().splitlines():
+                check, _, text = line.partition(": [")[2].partition("]")
+                if check in checks:
+                    report.write(f"{name}: [{check}]{text}\n")
+
+
 def _required_modules(spec: dict[str, Any]) -> list[str]:
     if not spec["required_by_gpu"]:
         return []
@@ -97,6 +107,8 @@ def main(spec_file: str, output: str, *audit_options: str) -> int:
     except WheelError as error:
         print(f"cuda_wheel: {error}", file=sys.stderr)
         return 1
+    if spec["report"]:
+        _write_report(**spec["report"])
     required = [f"--require-module={module}" for module in _required_modules(spec)]
     if status := audit([output, "--quiet", *required, *audit_options]):
         Path(output).unlink()

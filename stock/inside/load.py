@@ -28,7 +28,7 @@ def main() -> None:
     audit = import_module("cuda_rules.audit.__main__").main
     wheel, start = Path("a-1-py3-none-linux_x86_64.whl"), time.process_time()
     archive.write(wheel, {args.module.name: args.module}, {})
-    audit([str(wheel), "--quiet", "--strict"])  # As for a provider, whose findings it lists.
+    audit([str(wheel), "--quiet"])
     args.output.write_text(json.dumps([wheel.stat().st_size, time.process_time() - start]))
 
 

@@ -98,7 +98,7 @@ def finish(tmp_path, capsys):
                 packed.writestr(f"python-0.dist-info/{name}", generator)
         empty = "summary author author_email license python_requires description classifiers"
         described = dict.fromkeys(empty.split(), "") | {"project_urls": {}, "extra_requires": {}}
-        spec = dict.fromkeys(["entry_points", "is_part", "loader", "manifest"])
+        spec = dict.fromkeys(["entry_points", "is_part", "loader", "manifest", "report"])
         spec["metadata"] = described | {"distribution": "mine", "version": "1", "requires": []}
         spec["metadata"].update(fields)
         (tmp_path / "required.json").write_text('{"9.0": ["hopper"]}')

@@ -1,4 +1,4 @@
-"""Rewrites the GEMM tables and the plot of a page from two runs' JSON. Needs matplotlib."""
+"""Rewrites the GEMM tables and the plot of a page from three runs' JSON. Needs matplotlib."""
 
 import argparse
 import re
@@ -28,10 +28,11 @@ def _plot(run: report.Run, image: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gemm.document", description=__doc__)
     parser.add_argument("standard", type=Path, help="a run with the default shapes and M")
-    parser.add_argument("models", type=Path, help="a run with --models")
+    parser.add_argument("weight_only", type=Path, help="a run of the other weight-only formats")
+    parser.add_argument("random", type=Path, help="a run with --random")
     parser.add_argument("page", type=Path, help="the plot goes beside it, as a PNG of its name")
     arguments = parser.parse_args()
-    standard, models = report.Run.load(arguments.standard), report.Run.load(arguments.models)
+    standard = report.Run.load(arguments.standard)
 
     sections = {
         "setting": report.setting(standard),
@@ -40,7 +41,8 @@ def main() -> None:
             f"### `{operator}` / {peer}\n\n{report.times(standard, operator)}"
             for operator, peer in standard.contests
         ),
-        "models": f"{report.ratios(models)}\n\n{report.worst_ratios(models)}",
+        "weight_only": report.ratios(report.Run.load(arguments.weight_only)),
+        "random": report.spread(report.Run.load(arguments.random)),
     }
     page = _SECTION.sub(
         lambda old: f"<!-- generated: {old[1]} -->\n\n{sections[old[1]]}\n\n<!-- end -->",

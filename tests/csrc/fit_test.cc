@@ -41,6 +41,13 @@ void check_regret(const Timings& timings) {
   EXPECT(reported("refitted", held_out, fit(training, from_list(list), 10)).mean < 0.025f);
 }
 
+// The constants are fitted to an H200, and serve every Hopper card.
+void check_other_card(const Timings& timings) {
+  EXPECT(timings.problems.size() >= 800);
+  const Regret present = reported("on another card", timings, kCostConstants);
+  EXPECT(present.mean < 0.02f && present.worst < 0.35f);
+}
+
 void check_timings_file(const std::string& text) {
   // This also fails if the planner has stopped offering a plan that was timed. Sweep again then.
   std::ostringstream written;
@@ -80,4 +87,5 @@ int main() {
   check_timings_file(timings);
   check_header(text_of("csrc/gemm/hopper/cost_constants.h"));
   check_regret(parse(timings));
+  check_other_card(parse(text_of("benchmarks/planner/timings_h100.txt")));
 }

@@ -1,7 +1,7 @@
 """A quantized weight that carries its format, layout, shape and scales."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -227,7 +227,7 @@ def overwrite(old: QuantizedWeight | None, new: QuantizedWeight) -> QuantizedWei
     return dataclasses.replace(new, **kept)
 
 
-def concatenate(weights: Sequence[QuantizedWeight]) -> QuantizedWeight:
+def concatenate(weights: Iterable[QuantizedWeight]) -> QuantizedWeight:
     """Joins the rows of weights. Global scales that differ become a scale for each row."""
     parts = _alike("concatenate", weights, lambda w: (*w.shape[:-2], w.shape[-1]))
     scales = [part.token_scale for part in parts if part.token_scale is not None]
@@ -249,7 +249,7 @@ def concatenate(weights: Sequence[QuantizedWeight]) -> QuantizedWeight:
     )
 
 
-def stack(weights: Sequence[QuantizedWeight]) -> QuantizedWeight:
+def stack(weights: Iterable[QuantizedWeight]) -> QuantizedWeight:
     """Joins matrices of one shape into a weight with a leading dimension of experts."""
     parts = _alike("stack", weights, lambda weight: weight.shape)
     if len(parts[0].shape) != 2:
@@ -268,10 +268,11 @@ def stack(weights: Sequence[QuantizedWeight]) -> QuantizedWeight:
 
 def _alike(
     verb: str,
-    weights: Sequence[QuantizedWeight],
+    weights: Iterable[QuantizedWeight],
     sizes: Callable[[QuantizedWeight], tuple[int, ...]],
 ) -> list[QuantizedWeight]:
     """Returns the weights in the portable layout, once they are known to go together."""
+    weights = list(weights)
     if not weights or not all(isinstance(weight, QuantizedWeight) for weight in weights):
         raise ValueError(f"{verb} takes a list of at least one QuantizedWeight")
 

@@ -56,7 +56,7 @@ def test_zeros_stay_zeros(format):
 @pytest.mark.parametrize("rows", [(128, 256, 40), (72, 200, 1)])
 def test_joining_and_cutting_are_exact(format, rows):
     parts = [quantize(floats(n, 320, seed=seed), format) for seed, n in enumerate(rows)]
-    whole = concatenate(parts)
+    whole = concatenate(iter(parts))
     expected = torch.cat([part.dequantize() for part in parts])
     assert torch.equal(whole.dequantize(), expected)
     for start, stop in (0, 130), (128, 270), (5, 6), (100, sum(rows)):

@@ -34,17 +34,25 @@ _FEW_TOKENS = 64
 _PACKED_FOR = {"packed_fp8": "fp8_{}", "packed": "fp16_{}", "packed_bf16": "bf16_{}"}
 
 
+def gains_speed(weight: "QuantizedWeight", capability: tuple[int, int]) -> bool:
+    """Tells whether a GPU has a faster kernel for a weight's tokens than for those of 16 bits."""
+    if weight.tokens == "mxfp8":
+        return weight.format == "mxfp8"  # Those weights have no kernel for 16-bit tokens.
+    is_fp8 = weight.tokens.startswith("fp8")
+    if is_fp8 and (capability in ((8, 9), (9, 0)) or capability[0] == 12):
+        return True
+    # Blackwell's own kernels take one matrix, and no mix of 8 and 4 bits.
+    is_mixed = is_fp8 and weight.format == "mxfp4"
+    return capability[0] >= 10 and len(weight.shape) == 2 and not is_mixed
+
+
 def _quantizes(weight: "QuantizedWeight") -> bool:
     """Tells whether tokens are to be quantized, at least when there are many."""
     if weight.tokens == "16bit" or weight.quantize_tokens == "never":
         return False
     if weight.quantize_tokens == "always" or not weight.values.is_cuda:
         return weight.quantize_tokens == "always"
-    if weight.tokens == "mxfp8":
-        # MXFP8 weights have no kernel for 16-bit tokens, and MXFP4 weights no faster one for these.
-        return weight.format == "mxfp8"
-    first_with_tensor_cores = (8, 9) if weight.tokens.startswith("fp8") else (10, 0)
-    return get_compute_capability(weight.device) >= first_with_tensor_cores
+    return gains_speed(weight, get_compute_capability(weight.device))
 
 
 def _aligned(tensor: Tensor) -> Tensor:

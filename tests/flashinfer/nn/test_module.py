@@ -6,7 +6,7 @@ import io
 import pytest
 import torch
 
-from flashinfer_gemm.nn import QuantizedLinear, linear, quantize
+from flashinfer_gemm.nn import QuantizedLinear, layouts, linear, quantize
 
 each_format = pytest.mark.parametrize("format", ["nvfp4", "mxfp4", "mxfp8", "fp8", "block_fp8"])
 
@@ -88,3 +88,20 @@ def test_the_cpu_quantizes_tokens_only_on_request(format, tokens, error):
     rounded = layer_of(format, tokens=tokens, quantize_tokens="always")(x)
     measured = (rounded - exact(x)).norm() / (exact(x) - exact.bias).norm()
     assert measured == pytest.approx(error, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("format", "tokens", "of_a_matrix", "of_experts"),
+    [
+        ("fp8", "fp8_token", [89, 90, 100, 110, 120], [89, 90, 120]),
+        ("block_fp8", "fp8_group", [89, 90, 100, 110, 120], [89, 90, 120]),
+        ("mxfp4", "fp8_token", [89, 90, 120], [89, 90, 120]),
+        ("nvfp4", "nvfp4", [100, 110, 120], []),
+        ("mxfp4", "mxfp8", [], []),
+    ],
+)
+def test_accuracy_is_given_up_only_for_a_faster_kernel(format, tokens, of_a_matrix, of_experts):
+    for shape, expected in ((16, 32), of_a_matrix), ((2, 16, 32), of_experts):
+        weight = quantize(torch.ones(shape), format, tokens)
+        gpus = 80, 86, 89, 90, 100, 110, 120
+        assert [cc for cc in gpus if layouts.gains_speed(weight, divmod(cc, 10))] == expected

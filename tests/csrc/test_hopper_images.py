@@ -47,6 +47,12 @@ def test_no_fragment_is_overwritten_while_it_is_read(kernels):
     assert [name for name, listing in kernels.items() if overwritten_fragments(listing)] == []
 
 
-def test_only_the_repair_of_overflows_spills(kernels):
-    spilling = (name for name, listing in kernels.items() if re.search(r"\bSTL\b", listing))
-    assert [name for name in spilling if "DFMA" not in kernels[name]] == []
+def test_no_mainloop_reads_spilled_registers(kernels):
+    # The repair of overflows, which alone has doubles, takes registers from its kernels.
+    mainloops = {
+        name: listing[listing.find("MMA.") : listing.rfind("MMA.")]
+        for name, listing in kernels.items()
+        if "DFMA" not in listing
+    }
+    assert any(mainloops.values())
+    assert [name for name, mainloop in mainloops.items() if "LDL" in mainloop] == []

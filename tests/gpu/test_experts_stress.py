@@ -1,5 +1,7 @@
-"""The expert layer under programmatic dependent launch, and under compute-sanitizer."""
+"""The expert layer under programmatic dependent launch, under compute-sanitizer, and from PTX."""
 
+import copy
+import subprocess
 import sys
 
 import pytest
@@ -10,6 +12,7 @@ from flashinfer_gemm.gemm.general import matmul
 from flashinfer_gemm.moe import GPT_OSS
 from tests.flashinfer.moe.cases import expected, make_call, make_layer, worst_error
 from tests.gpu.test_gemm_sanitizers import expect_clean
+from tests.installation import child_environment
 
 SCHEMES = [("nvfp4", "16bit"), ("mxfp4", "fp8_token"), ("block_fp8", "fp8_group")]
 BF16 = torch.bfloat16
@@ -54,6 +57,23 @@ def test_pdl_changes_no_bit():
 @pytest.mark.parametrize("scheme", [*SCHEMES, ("mxfp8", "mxfp8")], ids="_".join)
 def test_clean(tool, scheme):
     expect_clean(tool, "tests.gpu.test_experts_stress", *scheme)
+
+
+def test_from_the_ptx_of_the_oldest_architecture():
+    command = [sys.executable, "-m", "tests.gpu.test_experts_stress"]
+    forced = {"CUDA_FORCE_PTX_JIT": "1", "FLASHINFER_CUDA_ARCH_LIST": "8.0"}
+    subprocess.run(command, env=child_environment() | forced, check=True, timeout=600)
+
+
+def with_only_our_kernels():
+    """PyTorch may have no PTX that this GPU can compile, so all else happens on the CPU."""
+    for format in "nvfp4", "fp8", "block_fp8":
+        layer = make_layer(format, "16bit", 12, 544, 160, biases=BF16, activation=GPT_OSS)
+        on_gpu = copy.deepcopy(layer).cuda()
+        for count in 1, 20, 500:
+            call = make_call(count, 3, 13, 544, BF16, skew=1, seed=count)
+            result = on_gpu(*(each.cuda() for each in call)).cpu()
+            assert worst_error(result, expected(layer, *call)) < 0.015
 
 
 def bad_offsets(layer):
@@ -101,4 +121,4 @@ def main(format, tokens):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[1:]) if sys.argv[1:] else with_only_our_kernels()

@@ -73,6 +73,7 @@ __global__ void __launch_bounds__(kThreads, kBlock == Block::kSmall ? 2 : 1)
   if (helper < 0) {
     claim_registers<consumer_registers(kBlock)>();
     if (in_cluster) wait_for_cluster();
+    pdl_wait();  // Waiting at a barrier would take issue slots from the previous kernel.
     consume<kFormat, kBlock>(params, start_of_shared(), warp);
     return;
   }

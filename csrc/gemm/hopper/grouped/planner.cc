@@ -8,6 +8,8 @@ namespace {
 
 // The driver keeps this much of an SM's shared memory for each block.
 constexpr int kReservedBytes = 1024;
+// A larger cluster may find no room beside the previous kernel's.
+constexpr int kMostParts = 6;
 // All blocks together ask no more than this of L2 ahead of time.
 constexpr int64_t kMostPrefetchBytes = 16 << 20;
 
@@ -54,12 +56,14 @@ Plan plan_small(const Problem& p, const Fusion& fusion, const Device& device) {
   Plan plan = {Block::kSmall, rows > 6 ? 32 : rows > 2 || p.batch_invariant ? 16 : 8};
   const int64_t tiles = most_tiles(p, fusion, plan);
   if (plan.tokens == 8) {
-    plan.split = std::max<int>(std::min<int64_t>({sms / tiles, steps / 2, kMaxCluster}), 1);
+    plan.split = std::max<int>(std::min<int64_t>({sms / tiles, steps / 2, kMostParts}), 1);
   }
-  // One round of blocks leaves half of each SM to the next kernel's.
-  plan.starts_next = tiles * plan.split <= sms;
-  int blocks_per_sm = 2, shares = 2, pace = 100;
-  plan.read_once = rows <= 4;
+  // One round of blocks leaves the next kernel's room to start. So does one block on each SM, which
+  // keeps up with memory unless it has many tokens to multiply.
+  const bool one_round = tiles * plan.split <= 2 * sms;
+  plan.starts_next = one_round || plan.tokens < 32;
+  int blocks_per_sm = plan.starts_next && !one_round ? 1 : 2, shares = 2, pace = 100;
+  plan.read_once = true;
   const bool covers_all = plan.split > 1 || fusion.choices.ids;
   plan.clusters = covers_all ? tiles : std::min<int64_t>(tiles, blocks_per_sm * sms);
   fill_shared_memory(p, (device.shared_bytes_per_block + kReservedBytes) / shares - kReservedBytes,
@@ -81,6 +85,7 @@ Plan plan_large(const Problem& p, const Fusion& fusion, const Device& device) {
   Plan plan = {Block::kLarge,
                std::min(widest(p.format, Block::kLarge), round_up(2 * rows + 1, 32))};
 
+  plan.read_once = rows <= 64;
   plan.parcels = plan.tokens / 16;
   int least_stages = 3;
   plan.stages = least_stages;
@@ -107,9 +112,6 @@ const char* why_not(const Problem& p, const Fusion& fusion) {
       !is_aligned(e.column_scales, 4 * e.column_scale_stride))
     return "the output, the bias or the column scales are not aligned to 16 bytes";
   if (std::max({p.m, p.n, p.k}) >= 1 << 27 || p.a.row_stride >= 1 << 30) return "it is too large";
-  if (p.groups.a_rows && p.groups.a_row_count > 1 << 16 &&
-      !tokens_of(p.format).has_swizzled_scales())
-    return "it gathers from more than 65536 rows";
   if ((p.a.row_stride == 0 && p.m > 1 && !p.groups.a_rows) ||
       (p.b.row_stride == 0 && weights.packing == Packing::kRows))
     return "an operand's rows overlap";
@@ -129,6 +131,11 @@ std::optional<Plan> plan_for(const Problem& p, const Fusion& fusion, const Devic
   if (why_not(p, fusion) || (fusion.choices.ids && block == Block::kLarge)) return std::nullopt;
   const Plan plan =
       block == Block::kSmall ? plan_small(p, fusion, device) : plan_large(p, fusion, device);
+  // Only TMA reaches tokens that lie 4 GiB apart.
+  const int64_t token_bytes =
+      std::max(p.a.row_stride, 2 * widened_row_length(p.k)) *
+      (p.groups.a_rows && !tokens_of(p.format).has_swizzled_scales() ? p.groups.a_row_count : p.m);
+  if ((block == Block::kSmall || p.groups.a_rows) && token_bytes > UINT32_MAX) return std::nullopt;
   const bool fits = most_tiles(p, fusion, plan) < 1 << 30 &&
                     shared_layout(p, plan).bytes <= device.shared_bytes_per_block;
   return fits ? std::optional(plan) : std::nullopt;

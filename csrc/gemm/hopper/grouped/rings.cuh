@@ -34,6 +34,10 @@ FLASHINFER_HOST_DEVICE constexpr bool releases_by_lane(Format format, Block bloc
   return block == Block::kSmall || weights_of(format).scale == ScaleType::kFloat;
 }
 
+__device__ __forceinline__ bool shares_gather(const Params& params, Block block) {
+  return block == Block::kLarge && !params.tokens_by_tma;
+}
+
 // For one warp. A lane sets up an entry of each ring.
 template <Format kFormat, Block kBlock>
 __device__ __forceinline__ void set_up_barriers(const Params& params, uint32_t shared) {
@@ -46,7 +50,7 @@ __device__ __forceinline__ void set_up_barriers(const Params& params, uint32_t s
     ring.empty().init(drainers);
   };
   set_up(stage_ring(params, shared), params.plan.stages,
-         1 + 32 + (joins_scales(kFormat, kBlock) ? 32 : 0),
+         1 + 32 * (1 + joins_scales(kFormat, kBlock) + shares_gather(params, kBlock)),
          releases_by_lane(kFormat, kBlock) ? kConsumers : kConsumers / 32);
   set_up(order_ring<kBlock>(params, shared), orders_of(kBlock), 1,
          kConsumers + 32 + (kBlock == Block::kLarge ? 32 * kStorerWarps : 0));

@@ -3,15 +3,13 @@
 #pragma once
 
 #include "csrc/common/pdl.cuh"
+#include "csrc/common/prefetch.cuh"
 #include "csrc/gemm/hopper/group_scales.cuh"
-#include "csrc/gemm/hopper/grouped/copy.cuh"
-#include "csrc/gemm/hopper/grouped/rings.cuh"
+#include "csrc/gemm/hopper/grouped/gather.cuh"
 #include "csrc/gemm/hopper/mxfp8_multiplier.cuh"
 
 namespace flashinfer::gemm::hopper::grouped {
 
-// Rows of a stage past the tile's repeat its last, or keep what they held. That affects only sums
-// that are not stored.
 template <Format kFormat, Block kBlock>
 class TileTokens {
  public:
@@ -19,63 +17,16 @@ class TileTokens {
       : params_(params), tile_(tile) {
     const Problem& p = params.problem;
 #pragma unroll
-    for (int i = 0; i < kPerLane; ++i) tokens_[i] = tile.row + min(lane() + 32 * i, tile.rows - 1);
-    if (params.token_rows) {
-#pragma unroll
-      for (uint32_t& token : tokens_)
-        token = min(max(params.token_rows[token], 0), p.groups.a_row_count - 1);
-    }
-    if (kBlock == Block::kSmall && params.fusion.gathers)
-      tokens_[0] = params.fusion.choices.top_k.quotient(tokens_[0]);
+    for (int i = 0; i < kPerLane; ++i) tokens_[i] = token_of<kBlock>(params, tile, row_of(i));
     if constexpr (kHasFloats) {
       weight_scales_ =
           group_scale_row(p.b, tile.group, min(first_weight(params, tile, lane() % 2), p.n - 1));
     }
-  }
-
-  // For a large block that gathers.
-  __device__ __forceinline__ void prepare_passes() {
+    if constexpr (is_groupwise(kFormat)) {
 #pragma unroll
-    for (int i = 0; i < 4 * kPerLane; ++i)
-      passes_[i] = token_of_pass(2 * i) | token_of_pass(2 * i + 1) << 16;
-  }
-
-  // Eight lanes copy a chunk of a token, which may be any row.
-  __device__ __forceinline__ void copy(int step, uint32_t stage) {
-    constexpr int kRowsAtOnce = kBlock == Block::kSmall ? 8 : kHasFloats ? 16 : 32;
-    const int byte = step * kStage.chunks * 128 + lane() % 8 * 16,
-              left = params_.token_bytes - byte;
-    uint64_t from = reinterpret_cast<uint64_t>(params_.tokens) + (left > 0 ? byte : 0);
-    uint32_t to = stage + kStage.tokens_offset + swizzled<128>(lane() / 8, lane() % 8 * 16),
-             stride = params_.token_stride;
-    asm volatile("" : "+l"(from), "+r"(to));
-#pragma unroll
-    for (int first = 0; first < 32 * kPerLane; first += kRowsAtOnce) {
-      if (first > 0 && first >= tile_.rows) break;
-      asm volatile("" : "+r"(stride));  // Or the products below would be of 64 bits by 64.
-      uint64_t rows[kRowsAtOnce / 4];
-#pragma unroll
-      for (int i = 0; i < kRowsAtOnce / 4; ++i) {
-        const int pass = first / 4 + i;
-        uint32_t token;
-        if constexpr (kBlock == Block::kLarge) {
-          asm volatile("prmt.b32 %0, %1, 0, %2;"
-                       : "=r"(token)
-                       : "r"(passes_[pass / 2]), "r"(pass % 2 ? 0x4432 : 0x4410));
-        } else {
-          token = token_of_pass(pass);
-        }
-        rows[i] = from + uint64_t{token} * stride;
-        asm volatile("" : "+l"(rows[i]));
-      }
-      if (kBlock == Block::kLarge) finish_addresses(params_.steps, first);
-#pragma unroll
-      for (int i = 0; i < kRowsAtOnce / 4 * kStage.chunks; ++i) {
-        const int pass = i / kStage.chunks, chunk = i % kStage.chunks;
-        if (pass == 4 && first + 16 >= tile_.rows) return;
-        copy_16(
-            (to ^ pass % 2 * 64) + (first + 4 * pass) * 128 + chunk * params_.shared.chunk_bytes,
-            reinterpret_cast<const uint8_t*>(rows[pass]) + 128 * chunk, left > 128 * chunk);
+      for (int i = 0; i < kPerLane; ++i) {
+        token_scales_[i] = group_scale_row(p.a, 0, tokens_[i]);
+        asm volatile("" : "+r"(token_scales_[i]));
       }
     }
   }
@@ -107,7 +58,14 @@ class TileTokens {
                  token_scale(0, step));
   }
 
-  // These two take the place of that, for a kernel that `joins_scales`.
+  // These three take the place of that, for a kernel that `joins_scales`.
+  __device__ __forceinline__ void prefetch_scales() const {
+#pragma unroll 1
+    for (int step = lane() / 2; step < params_.steps; step += 16) {
+      prefetch_to_l2(group_scale(params_.problem.b, weight_scales_, step));
+    }
+  }
+
   __device__ __forceinline__ void read_scales(int step) {
     of_weights_ = *group_scale(params_.problem.b, weight_scales_, step);
 #pragma unroll
@@ -115,13 +73,15 @@ class TileTokens {
   }
 
   __device__ __forceinline__ void write_scales(uint32_t stage) const {
-    float* const to =
-        &shared_at<float>(stage + kStage.token_floats_offset) + token_scale_slot(lane());
+    static_assert(kPerLane == 5, "a lane has one vector of four scales, and one more");
+    const float of_halves[] = {__shfl_sync(~0u, of_weights_, 0), __shfl_sync(~0u, of_weights_, 1)};
+    const float* s = of_tokens_;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float of_half = __shfl_sync(~0u, of_weights_, half);
-#pragma unroll
-      for (int i = 0; i < kPerLane; ++i) to[32 * (half * kPerLane + i)] = of_half * of_tokens_[i];
+      const uint32_t to = stage + kStage.token_floats_offset + half * 4 * 32 * kPerLane;
+      const float w = of_halves[half];
+      shared_at<float4>(to + 16 * lane()) = {w * s[0], w * s[1], w * s[2], w * s[3]};
+      shared_at<float>(to + 4 * token_scale_slot(row_of(4))) = w * s[4];
     }
   }
 
@@ -143,10 +103,9 @@ class TileTokens {
     if (takes_row_scales(kFormat) && params_.row_scales) {
 #pragma unroll
       for (int i = 0; i < kPerLane; ++i) {
-        const uint32_t row = params_.fusion.token_scales
-                                 ? tokens_[i]
-                                 : tile_.row + min(lane() + 32 * i, tile_.rows - 1);
-        copy_float(shared_address(order.row_scales + lane() + 32 * i), params_.row_scales + row);
+        const uint32_t row =
+            params_.fusion.token_scales ? tokens_[i] : tile_.row + min(row_of(i), tile_.rows - 1);
+        copy_float(shared_address(order.row_scales + row_of(i)), params_.row_scales + row);
       }
     }
   }
@@ -158,14 +117,14 @@ class TileTokens {
 
   static __device__ int lane() { return threadIdx.x % 32; }
 
-  // A pass copies four tokens.
-  __device__ __forceinline__ uint32_t token_of_pass(int pass) const {
-    return __shfl_sync(~0u, tokens_[pass / 8], pass % 8 * 4 + lane() / 8);
+  // The tile's rows that a lane looks after. Joined scales of its first four lie side by side.
+  static __device__ int row_of(int index) {
+    if (!joins_scales(kFormat, kBlock) || index >= 4) return lane() + 32 * index;
+    return lane() / 4 * 16 + lane() % 4 * 2 + index / 2 * 8 + index % 2;
   }
 
   __device__ __forceinline__ const float* token_scale(int index, int step) const {
-    const Operand& a = params_.problem.a;
-    return group_scale(a, group_scale_row(a, 0, tokens_[index]), step);
+    return group_scale(params_.problem.a, token_scales_[index], step);
   }
 
   template <class T>
@@ -181,9 +140,8 @@ class TileTokens {
 
   const Params& params_;
   GroupTile tile_;
-  uint32_t tokens_[kPerLane];  // the rows of A for the tile's rows lane, lane + 32, and so on
-  // This lane's row of A in each pass, two to a register. Shuffles would queue behind the copies.
-  uint32_t passes_[4 * kPerLane];
+  uint32_t tokens_[kPerLane];  // the row of A for each `row_of`
+  uint32_t token_scales_[kPerLane];
   uint32_t weight_scales_;  // of the half lane % 2
   float of_weights_, of_tokens_[kPerLane];
 };
@@ -202,24 +160,28 @@ __device__ __forceinline__ void load_tokens(const Params& params, uint32_t share
     const GroupTile tile = order.tile;
     if (!tile.exists()) break;
     TileTokens<kFormat, kBlock> tokens(params, tile);
-    if constexpr (kBlock == Block::kLarge) {
-      tokens.copy_terms(order);
-      if (!params.tokens_by_tma) tokens.prepare_passes();
-      if constexpr (joins_scales(kFormat, kBlock)) tokens.read_scales(0);
+    Gather<kFormat, kBlock> gather;
+    if (kBlock == Block::kLarge) tokens.copy_terms(order);
+    if (kBlock == Block::kSmall || !params.tokens_by_tma) gather.move_to(params, tile, 0);
+    if constexpr (joins_scales(kFormat, kBlock)) {
+      tokens.read_scales(0);
+      tokens.prefetch_scales();
     }
 #pragma unroll 1
     for (int step = steps.first; step < steps.end; ++step, stages.advance()) {
       stages.wait_until_empty();
-      if (kBlock == Block::kLarge && params.tokens_by_tma) {
-        tokens.load(step, stages.stage(), stages.full());
-      } else {
-        tokens.copy(step, stages.stage());
-      }
       if constexpr (joins_scales(kFormat, kBlock)) {
         tokens.write_scales(stages.stage());
         stages.full().arrive();
         if (step + 1 < steps.end) tokens.read_scales(step + 1);
-      } else if constexpr (weights_of(kFormat).scale == ScaleType::kFloat) {
+      }
+      if (kBlock == Block::kLarge && params.tokens_by_tma) {
+        tokens.load(step, stages.stage(), stages.full());
+      } else {
+        gather.copy(params, step, stages.stage());
+      }
+      if constexpr (weights_of(kFormat).scale == ScaleType::kFloat &&
+                    !joins_scales(kFormat, kBlock)) {
         tokens.copy_float_scales(step, stages.stage());
       }
       if (kBlock == Block::kSmall && step == step_of_terms) tokens.copy_terms(order);

@@ -1,9 +1,11 @@
-// The warp that gives a block its orders, and brings their weights by TMA.
+// The warp that gives a block its orders, and brings their weights by TMA. In a large block it also
+// gathers half of the tokens.
 #pragma once
 
 #include <type_traits>
 
 #include "csrc/gemm/hopper/grouped/dispatcher.cuh"
+#include "csrc/gemm/hopper/grouped/gather.cuh"
 #include "csrc/gemm/pack_weights.h"
 
 namespace flashinfer::gemm::hopper::grouped {
@@ -82,7 +84,8 @@ __device__ __forceinline__ void load_weights(const Params& params, uint32_t shar
       shared_at<GroupTile>(orders.stage()) = tile;
       orders.full().arrive();
     }
-    if (!tile.exists()) return;
+    if (!tile.exists()) return wait_for_copies();
+    Gather<kFormat, kBlock> gather;
 #pragma unroll 1
     for (int step = steps.first; step < steps.end; ++step, stages.advance()) {
       stages.wait_until_empty();
@@ -92,6 +95,11 @@ __device__ __forceinline__ void load_weights(const Params& params, uint32_t shar
             params, tile, step, [&](int offset, const CUtensorMap& map, auto box) {
               tma_load(stages.stage() + offset, map, box, stages.full(), policy);
             });
+      }
+      if (shares_gather(params, kBlock)) {
+        if (step == 0) gather.move_to(params, tile, 1);
+        gather.copy(params, step, stages.stage());
+        arrive_after_copies(stages.full());
       }
       if (step == max(steps.end - kLookAhead, 0)) tiles.look_ahead();
     }

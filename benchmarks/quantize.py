@@ -103,14 +103,24 @@ def _alone_us(calls: Sequence[timing.Call]) -> float:
     return statistics.median(timing.alone_us(calls) for _ in range(3))
 
 
-def _time(quantize: Quantize, inputs: list[torch.Tensor], g: torch.Tensor) -> Times:
+def rotated(x: torch.Tensor) -> list[torch.Tensor]:
+    return [x.clone() for _ in range(min(max(_ROTATED_BYTES // x.nbytes, 2), _MAX_COPIES))]
+
+
+def rotating_calls(
+    quantize: Callable[..., Results], inputs: list[torch.Tensor], *more: torch.Tensor
+) -> list[timing.Call]:
     # Each call keeps its results, or the next would write to the same memory, still in L2.
     kept: dict[int, Results] = {}
 
     def call(index: int) -> None:
-        kept[index] = quantize(inputs[index], g)
+        kept[index] = quantize(inputs[index], *more)
 
-    calls = [functools.partial(call, index) for index in range(len(inputs))]
+    return [functools.partial(call, index) for index in range(len(inputs))]
+
+
+def _time(quantize: Quantize, inputs: list[torch.Tensor], g: torch.Tensor) -> Times:
+    calls = rotating_calls(quantize, inputs, g)
     fits = 2 * inputs[0].nbytes < torch.cuda.get_device_properties().L2_cache_size
     cached = _alone_us(calls[:1] * 8) if fits else None
     return Times(timing.chain_us(calls), _alone_us(calls), cached)
@@ -118,7 +128,7 @@ def _time(quantize: Quantize, inputs: list[torch.Tensor], g: torch.Tensor) -> Ti
 
 def _measure(case: Case) -> Measurement:
     x, g = case.inputs()
-    inputs = [x.clone() for _ in range(min(max(_ROTATED_BYTES // x.nbytes, 2), _MAX_COPIES))]
+    inputs = rotated(x)
     quantize = _OURS[case.format]
     return Measurement(
         _time(quantize, inputs, g),

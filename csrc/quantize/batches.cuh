@@ -26,6 +26,12 @@ __global__ void __launch_bounds__(kBatchThreads)
     if (rows && batch.row_counts)
       rows = min(rows, uint32_t(max(batch.row_counts[first + lane], 0)));
     const uint32_t pieces = ceil_div(rows * row_chunks.value(), 32u);
+#if __CUDA_ARCH__ >= 800
+    if (const uint32_t all = __reduce_add_sync(~0u, pieces); piece >= all) {
+      piece -= all;
+      continue;
+    }
+#endif
     uint32_t end = pieces;
 #pragma unroll
     for (uint32_t step = 1; step < 32; step *= 2) {
@@ -41,8 +47,7 @@ __global__ void __launch_bounds__(kBatchThreads)
       Reader<Input> reader;
       reader.find(problem, row, index);
       reader.load();
-      const float* global_source = Recipe::find_global(problem, matrix);
-      const float global = global_source ? *global_source : problem.global.value;
+      const float global = Recipe::load_global(problem, matrix);
       const Destination<Recipe> destination(problem, row, index, matrix * padding_rows);
       const auto chunk = reader.chunk();
       destination.store(problem, chunk, Recipe::scale(problem, chunk.amax(), global));

@@ -34,14 +34,13 @@ __global__ void __launch_bounds__(kBlockwiseThreads)
   Reader<Input> reader;
   reader.find(problem, row, index);
   if (!std::is_same_v<Input, Element> && first < kFirstWaveThreads) reader.prefetch();
-  const float* global_source = Recipe::find_global(problem, row);
   // Requests for one address queue up, so they must be few.
-  if (global_source && thread == 0) prefetch_to_l2(global_source);
+  if (problem.global.data && thread == 0) prefetch_to_l2(problem.global.data);
   pdl_wait();
   pdl_trigger();
 
   reader.load();
-  const float global = global_source ? *global_source : problem.global.value;
+  const float global = Recipe::load_global(problem, row);
   const Destination<Recipe> destination(problem, row, index);
   const auto chunk = reader.chunk();
   destination.store(problem, chunk, Recipe::scale(problem, chunk.amax(), global));

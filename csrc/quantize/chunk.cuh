@@ -16,12 +16,13 @@ inline constexpr int kChunkVectors = kChunkSize * sizeof(Input) / sizeof(uint4);
 // How silu(gate) * up comes to 16 bits. Eager PyTorch rounds each step, and FlashInfer the product.
 enum class Rounding { kEachStep, kOnce };
 
-// Padding reads as zeros.
+// Unless `inside`, nothing is read and the vectors are zeros.
 template <int kVectors>
-__device__ __forceinline__ void load_vectors(const uint4* source, uint4 (&raw)[kVectors]) {
+__device__ __forceinline__ void load_vectors(const uint4* source, bool inside,
+                                             uint4 (&raw)[kVectors]) {
 #pragma unroll
   for (int i = 0; i < kVectors; ++i) raw[i] = {};
-  if (source) {
+  if (inside) {
 #pragma unroll
     for (int i = 0; i < kVectors; ++i) raw[i] = source[i];
   }
@@ -36,9 +37,9 @@ class Chunk {
   static constexpr int kVectors = kChunkVectors<Input>;
 
  public:
-  __device__ __forceinline__ void load(const uint4* source) {
+  __device__ __forceinline__ void load(const uint4* source, bool inside = true) {
     uint4 raw[kVectors];
-    load_vectors(source, raw);
+    load_vectors(source, inside, raw);
     if constexpr (kVectors == 2) {
       memcpy(words_, raw, sizeof(words_));
     } else {
@@ -110,9 +111,9 @@ class Chunk {
 template <>
 class Chunk<float> {
  public:
-  __device__ __forceinline__ void load(const uint4* source) {
+  __device__ __forceinline__ void load(const uint4* source, bool inside = true) {
     uint4 raw[sizeof(values_) / sizeof(uint4)];
-    load_vectors(source, raw);
+    load_vectors(source, inside, raw);
     memcpy(values_, raw, sizeof(values_));
   }
 

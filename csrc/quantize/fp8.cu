@@ -1,5 +1,6 @@
 // The quantizers to 8 bits under a float32 scale for the tensor, for each row or for each group.
 #include "csrc/common/launch.cuh"
+#include "csrc/quantize/cluster_amax.cuh"
 #include "csrc/quantize/eight_bit.cuh"
 #include "csrc/quantize/fp8_problem.h"
 #include "csrc/quantize/reader.cuh"
@@ -9,6 +10,8 @@ namespace {
 
 constexpr uint32_t kNarrowThreads = 128;
 constexpr uint32_t kMaxThreads = 1024;
+// Clusters pay only while each of their blocks has an SM to itself.
+constexpr uint32_t kMostClusteredBlocks = 128;
 // A thread keeps this many chunks in registers while its block finds their largest magnitude. Only
 // what lies beyond them, in groups of more than 32768 elements, is read twice.
 constexpr int kResidentChunks = 2;
@@ -94,29 +97,37 @@ __global__ void __launch_bounds__(kNarrowThreads)
 struct Lines {
   Divisor row_chunks;
   Divisor groups;
+  uint32_t count;
   uint32_t chunks;
   uint32_t group_chunks;
 };
 
-// A thread block for each group.
+// A team of threads for each group: a cluster of 2^blocks_log2 thread blocks, or each of the
+// blockDim.y warps of a block.
 template <typename Input>
 __global__ void __launch_bounds__(kMaxThreads)
-    quantize_wide(const Lines lines, const __grid_constant__ Fp8Problem problem) {
-  uint32_t group = blockIdx.x;
+    quantize_wide(uint32_t blocks_log2, const Lines lines,
+                  const __grid_constant__ Fp8Problem problem) {
+  const ClusterAmax team_amax(1 << blocks_log2);
+  const uint32_t threads = blockDim.x << blocks_log2;
+  const uint32_t thread = (blockIdx.x & ((1 << blocks_log2) - 1)) * blockDim.x + threadIdx.x;
+  uint32_t group = (blockIdx.x >> blocks_log2) * blockDim.y + threadIdx.y;
   const uint32_t line = lines.groups.divide(group);
   const uint32_t begin = line * lines.chunks + group * lines.group_chunks;
+  if (line >= lines.count) return;
   const uint32_t end =
       problem.rows ? min(begin + lines.group_chunks, (line + 1) * lines.chunks) : 0;
   const auto find = [&](uint32_t position) {
     Reader<Input> reader;
-    const uint32_t row = position < end ? lines.row_chunks.divide(position) : problem.rows;
-    reader.find(problem, row, position);
+    const bool inside = position < end;
+    const uint32_t row = lines.row_chunks.divide(position);
+    reader.find(problem, row, inside ? position : ~0u);
     return reader;
   };
-  const auto resident = [&](int i) { return begin + i * blockDim.x + threadIdx.x; };
+  const auto resident = [&](int i) { return begin + i * threads + thread; };
   const auto for_the_rest = [&](auto use) {
 #pragma unroll 1
-    for (uint32_t position = resident(kResidentChunks); position < end; position += blockDim.x) {
+    for (uint32_t position = resident(kResidentChunks); position < end; position += threads) {
       Reader<Input> reader = find(position);
       reader.load();
       use(position, reader.chunk());
@@ -126,7 +137,7 @@ __global__ void __launch_bounds__(kMaxThreads)
 #pragma unroll
   for (int i = 0; i < kResidentChunks; ++i) {
     readers[i] = find(resident(i));
-    if (blockIdx.x * blockDim.x < kFirstWaveThreads) readers[i].prefetch();
+    if (blockIdx.x * blockDim.x * blockDim.y < kFirstWaveThreads) readers[i].prefetch();
   }
   pdl_wait();
   pdl_trigger();
@@ -144,8 +155,9 @@ __global__ void __launch_bounds__(kMaxThreads)
   }
   for_the_rest([&](uint32_t, const auto& chunk) { amax = larger_amax(amax, chunk.amax()); });
 
-  const float scale = scale_for(problem, block_amax(amax), least), multiplier = __frcp_rn(scale);
-  if (threadIdx.x == 0) {
+  const float scale = scale_for(problem, team_amax.of(amax), least);
+  const float multiplier = __frcp_rn(scale);
+  if (thread == 0) {
     problem.scales[line * problem.scale_row_stride + group * problem.scale_group_stride] = scale;
   }
 #pragma unroll
@@ -191,12 +203,25 @@ template <typename Input>
 cudaError_t launch_wide(const Fp8Problem& problem, uint32_t count, uint32_t line_chunks,
                         uint32_t group_chunks, cudaStream_t stream, bool pdl) {
   const Lines lines{Divisor(problem.input_chunks), Divisor(ceil_div(line_chunks, group_chunks)),
-                    line_chunks, group_chunks};
-  const uint32_t blocks = count * lines.groups.value();
-  // A call too small to fill the GPU is over soonest with the least work for each thread.
+                    count, line_chunks, group_chunks};
+  const uint32_t teams = count * lines.groups.value();
+  // A call too small to fill the GPU is over soonest with the least work for each thread and SM.
   const bool small = count * line_chunks <= kFirstWaveThreads / 4;
   const uint32_t threads = block_for(ceil_div(group_chunks, small ? 1 : kResidentChunks));
-  return launch<quantize_wide<Input>>({blocks, threads, 0, stream, pdl}, lines, problem);
+  LoadedKernel loaded;
+  FLASHINFER_TRY(prepare_kernel<quantize_wide<Input>>(&loaded));
+  uint32_t blocks_log2 = 0;
+  const uint32_t enough = problem.gated ? 128 : 256;  // Threads in a block of a cluster.
+  const bool has_clusters = loaded.waits;             // Both came with 9.0.
+  while (has_clusters && blocks_log2 < 3 && threads >> blocks_log2 > enough &&
+         teams << (blocks_log2 + 1) <= kMostClusteredBlocks) {
+    ++blocks_log2;
+  }
+  // Teams of one warp share a block, since a GPU starts only about one block in a nanosecond.
+  const dim3 block(round_up(ceil_div(threads, 1u << blocks_log2), 32), threads == 32 ? 4 : 1);
+  return launch<quantize_wide<Input>>(
+      {ceil_div(teams, block.y) << blocks_log2, block, 0, stream, pdl, 1u << blocks_log2},
+      blocks_log2, lines, problem);
 }
 
 template <typename Input>

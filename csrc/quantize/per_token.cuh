@@ -28,34 +28,30 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
   }
   const uint32_t row_chunks = padded_chunks<Nvfp4>(problem);
   const uint32_t first_reread = kResidentChunks * blockDim.x + threadIdx.x;
-  const auto find = [&](uint32_t index) { return find_chunk<Input>(problem, row, index); };
-  const float* global_source = Nvfp4::find_global(problem, row);
+  Reader<Input> readers[kResidentChunks];
 #pragma unroll
   for (int i = 0; i < kResidentChunks; ++i) {
-    const uint4* source = find(i * blockDim.x + threadIdx.x);
-    if (source && row * blockDim.x < kFirstWaveThreads) prefetch_to_l2(source);
+    readers[i].find(problem, row, i * blockDim.x + threadIdx.x);
+    if (row * blockDim.x < kFirstWaveThreads) readers[i].prefetch();
   }
-  if (global_source && row == 0 && threadIdx.x == 0) prefetch_to_l2(global_source);
+  if (problem.global.data && row == 0 && threadIdx.x == 0) prefetch_to_l2(problem.global.data);
   pdl_wait();
   pdl_trigger();
 
-  Chunk<Input> chunks[kResidentChunks];
 #pragma unroll
-  for (int i = 0; i < kResidentChunks; ++i) chunks[i].load(find(i * blockDim.x + threadIdx.x));
-  const float inverse_range = usable_or_nan(global_source ? *global_source : problem.global.value);
+  for (Reader<Input>& reader : readers) reader.load();
+  const float inverse_range = usable_or_nan(Nvfp4::load_global(problem, row));
 
   float amax[kResidentChunks];
   float row_amax = 0.0f;
 #pragma unroll
   for (int i = 0; i < kResidentChunks; ++i) {
-    amax[i] = chunks[i].amax();
+    amax[i] = readers[i].chunk().amax();
     row_amax = finite_max(row_amax, amax[i]);
   }
 #pragma unroll 1
   for (uint32_t index = first_reread; index < row_chunks; index += blockDim.x) {
-    Chunk<Input> chunk;
-    chunk.load(find(index));
-    row_amax = finite_max(row_amax, chunk.amax());
+    row_amax = finite_max(row_amax, read_chunk<Input>(problem, row, index).amax());
   }
   row_amax = block_amax(row_amax);
 
@@ -81,13 +77,12 @@ __global__ void __launch_bounds__(kPerTokenMaxThreads)
 #pragma unroll
   for (int i = 0; i < kResidentChunks; ++i) {
     if (const uint32_t index = i * blockDim.x + threadIdx.x; index < row_chunks) {
-      finish(index, chunks[i], amax[i]);
+      finish(index, readers[i].chunk(), amax[i]);
     }
   }
 #pragma unroll 1
   for (uint32_t index = first_reread; index < row_chunks; index += blockDim.x) {
-    Chunk<Input> chunk;
-    chunk.load(find(index));
+    const Chunk<Input> chunk = read_chunk<Input>(problem, row, index);
     finish(index, chunk, chunk.amax());
   }
 }

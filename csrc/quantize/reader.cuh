@@ -15,13 +15,19 @@ __device__ __forceinline__ float usable_or_nan(float scale) {
   return is_usable_scale(scale) ? scale : NAN;
 }
 
-// Where chunk `index` of `row` lies, or null if it is padding.
-template <typename Input>
-__device__ __forceinline__ const uint4* find_chunk(const Source& source, uint32_t row,
-                                                   uint32_t index) {
-  if (row >= source.rows || index >= source.input_chunks) return nullptr;
+// Where a chunk lies. Padding has a flag and not a null address: for a pointer that is either zero
+// or computed, ptxas 13.0 can schedule the test too soon after the zeroing, and then sees a stale
+// value.
+struct Place {
+  const uint4* address;
+  bool inside;
+};
+
+template <typename Element>
+__device__ __forceinline__ Place find_chunk(const Source& source, uint32_t row, uint32_t index) {
   const char* start = static_cast<const char*>(source.input) + row * source.row_stride_bytes;
-  return reinterpret_cast<const uint4*>(start) + size_t{index} * kChunkVectors<Input>;
+  return {reinterpret_cast<const uint4*>(start) + size_t{index} * kChunkVectors<Element>,
+          row < source.rows && index < source.input_chunks};
 }
 
 // A kernel's `Input` is the type of the numbers, or this for gated rows of them.
@@ -35,16 +41,16 @@ class Reader {
   using Element = Input;
 
   __device__ __forceinline__ void find(const Source& source, uint32_t row, uint32_t index) {
-    address_ = find_chunk<Input>(source, row, index);
+    place_ = find_chunk<Input>(source, row, index);
   }
   __device__ __forceinline__ void prefetch() const {
-    if (address_) prefetch_to_l2(address_);
+    if (place_.inside) prefetch_to_l2(place_.address);
   }
-  __device__ __forceinline__ void load() { chunk_.load(address_); }
+  __device__ __forceinline__ void load() { chunk_.load(place_.address, place_.inside); }
   __device__ __forceinline__ Chunk<Input> chunk() const { return chunk_; }
 
  private:
-  const uint4* address_;
+  Place place_;
   Chunk<Input> chunk_;
 };
 
@@ -54,17 +60,17 @@ class Reader<Gated<Number, kRounding>> {
   using Element = Number;
 
   __device__ __forceinline__ void find(const Source& source, uint32_t row, uint32_t index) {
-    address_ = find_chunk<Element>(source, row, index);
+    place_ = find_chunk<Element>(source, row, index);
     half_ = source.input_chunks * kChunkVectors<Element>;
   }
   __device__ __forceinline__ void prefetch() const {
-    if (!address_) return;
-    prefetch_to_l2(address_);
-    prefetch_to_l2(address_ + half_);
+    if (!place_.inside) return;
+    prefetch_to_l2(place_.address);
+    prefetch_to_l2(place_.address + half_);
   }
   __device__ __forceinline__ void load() {
-    gate_.load(address_);
-    up_.load(address_ ? address_ + half_ : nullptr);
+    gate_.load(place_.address, place_.inside);
+    up_.load(place_.address + half_, place_.inside);
   }
   __device__ __forceinline__ Chunk<Element> chunk() const {
     Chunk<Element> result = gate_;
@@ -73,7 +79,7 @@ class Reader<Gated<Number, kRounding>> {
   }
 
  private:
-  const uint4* address_;
+  Place place_;
   uint32_t half_;
   Chunk<Element> gate_, up_;
 };

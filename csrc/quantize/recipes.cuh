@@ -45,10 +45,11 @@ struct E4m3Elements {
 struct Nvfp4 : E2m1Elements {
   static constexpr uint32_t kChunksPerBlock = 1;
 
-  // Where the global scale of a row lies, or null if it is `problem.global.value`.
-  static __device__ __forceinline__ const float* find_global(const Problem& problem, uint32_t row) {
-    if (row >= problem.rows) return nullptr;
-    return problem.global.data + (problem.global.per_row ? row : 0);
+  // Rows of padding read the last row's.
+  static __device__ __forceinline__ float load_global(const Problem& problem, uint32_t row) {
+    const GlobalScale& global = problem.global;
+    return global.data ? global.data[global.per_row ? min(row, problem.rows - 1) : 0]
+                       : global.value;
   }
 
   static __device__ __forceinline__ BlockScale scale(const Problem& problem, float amax,
@@ -81,9 +82,7 @@ template <typename Elements>
 struct Mx : Elements {
   static constexpr uint32_t kChunksPerBlock = 2;
 
-  static __device__ __forceinline__ const float* find_global(const Problem&, uint32_t) {
-    return nullptr;
-  }
+  static __device__ __forceinline__ float load_global(const Problem&, uint32_t) { return 1.0f; }
 
   // The whole warp must call it, since neighbouring lanes hold the halves of a block.
   static __device__ __forceinline__ BlockScale scale(const Problem&, float amax, float) {

@@ -17,8 +17,18 @@ pytestmark = pytest.mark.usefixtures("poisoned_outputs")
 
 F32 = np.float32
 LARGEST = {torch.float8_e4m3fn: 448, torch.float8_e5m2: 57344, torch.int8: 127}
-# One block or two passes for a tensor; a warp, a block or a second read for a row.
-SHAPES = [(1, 16), (3, 464), (1, 4096), (4, 4112), (5, 10944), (2, 40000), (300, 1424), (700, 7168)]
+# One block or two passes for a tensor; a warp, a block, a cluster or a second read for a row.
+SHAPES = [
+    (1, 16),
+    (3, 464),
+    (1, 4096),
+    (4, 4112),
+    (5, 10944),
+    (2, 40000),
+    (300, 1424),
+    (700, 7168),
+    (1501, 784),
+]
 QUANTIZERS = {
     "static": lambda x, **options: fg.fp8_quantize_per_tensor(x, 0.037, **options)[:1],
     "tensor": fg.fp8_quantize_per_tensor,

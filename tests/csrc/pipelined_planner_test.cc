@@ -66,7 +66,6 @@ void check_fits(const Problem& p, Cores cores, const Card& card, const Plan& pla
   EXPECT(plan.width % limits.slice == 0 && plan.width <= limits.slice * limits.slices);
   EXPECT(plan.width <= plan.warps * limits.slice);
   EXPECT(is_power_of_two(plan.warps) && is_power_of_two(plan.teams));
-  EXPECT(plan.stages == limits.short_ring || plan.stages == limits.long_ring);
   EXPECT(!p.batch_invariant || plan.teams == 1);
 }
 
@@ -134,10 +133,21 @@ void check_layers_of_a_model(const Card& card) {
         const int blocks = TileGrid(p, n, plan.width, plan.tile_weights()).blocks();
         // SMs have work for most of the time, and large problems widen each weight seldom.
         EXPECT(blocks >= (m < 1000 ? 0.35 : 0.7) * round_up(blocks, sms));
-        EXPECT(m < 4096 || plan.width >= 96);
+        EXPECT(m < 4096 || plan.width >= 64);
       }
     }
   }
+}
+
+// This problem has 128 tiles of 128 x 128. They suit 128 SMs, and would leave 108 idle for long.
+void check_that_plans_follow_the_device() {
+  test_context = "devices";
+  const Problem p = problem(Format::kBf16Nvfp4, 512, 4096, 4096);
+  Device device = kCards[0].device;
+  device.sm_count = 128;
+  EXPECT(default_plan(p, Cores::k16Bit, device).width == 128);
+  device.sm_count = 108;
+  EXPECT(default_plan(p, Cores::k16Bit, device).width < 128);
 }
 
 void check_refusals() {
@@ -166,5 +176,6 @@ int main() {
     check_random_problems(card);
     check_layers_of_a_model(card);
   }
+  check_that_plans_follow_the_device();
   check_refusals();
 }

@@ -19,7 +19,7 @@ from tests.gpu.gemm_cases import make
 from tests.installation import child_environment
 
 FP8_MODULE = "gemm_pipelined_fp8"
-# Between them these get plans with few and with many teams, warps and stages.
+# Between them these get plans with few and with many teams and warps.
 SHAPES = [(1, 40, 9248), (20, 4136, 1056), (70, 264, 2080), (530, 8200, 352)]
 
 

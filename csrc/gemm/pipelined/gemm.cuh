@@ -9,17 +9,6 @@
 
 namespace flashinfer::gemm::pipelined {
 
-// Waits until this warp's copies have filled the oldest stage of a ring that has one stage free.
-template <Size kSize>
-__device__ __forceinline__ void wait_for_stage(int stages) {
-  constexpr Limits kLimits = limits_of(kSize);
-  wait_for_copies<kLimits.long_ring - 2>();
-  if (kLimits.short_ring < kLimits.long_ring && stages == kLimits.short_ring) {
-    wait_for_copies<kLimits.short_ring - 2>();
-  }
-  __syncwarp();
-}
-
 // Waits for the other warps of the team. If a block has several teams, its two halves do not wait
 // for each other. They drift apart, so that one multiplies while the other widens. A barrier for
 // each team would cost resident blocks, since an SM may have only 16.
@@ -46,9 +35,9 @@ class TeamBarrier {
 template <Format kFormat, Cores kCores, Size kSize, int kWarps = most_warps(kFormat, kSize)>
 __global__ void __launch_bounds__(32 * kWarps, 1)
     pipelined_gemm(const __grid_constant__ Problem p, const __grid_constant__ Operand tokens,
-                   const __grid_constant__ TileGrid grid, int width, int stages,
-                   uint32_t part_bytes) {
+                   const __grid_constant__ TileGrid grid, int width, uint32_t part_bytes) {
   extern __shared__ __align__(128) float shared[];
+  constexpr int kStages = limits_of(kSize).stages;
   using Work = Warp<kFormat, kCores, kSize>;
 
   if (p.is_grouped()) pdl_wait();
@@ -57,13 +46,11 @@ __global__ void __launch_bounds__(32 * kWarps, 1)
   if (rows <= 0) return;
   const TileIndex first{uniform(tile.first.batch), uniform(tile.first.m),
                         uniform(tile.first.n + warp() * kWarpWeights)};
-  const Work work(p, tokens, first, rows, width,
-                  __cvta_generic_to_shared(shared) + team() * part_bytes);
+  Work work(p, tokens, first, rows, width, __cvta_generic_to_shared(shared) + team() * part_bytes);
 
-  const int steps = ceil_div(p.k, kStep), ahead = (stages - 1) * teams();
+  const int steps = ceil_div(p.k, kStep), ahead = (kStages - 1) * teams();
 #if __CUDA_ARCH__ >= 900
-#pragma unroll 1
-  for (int round = 0; round < ahead; round += teams()) work.weights.prefetch(round);
+  work.weights.prefetch();
 #endif
   pdl_wait();
   pdl_trigger();
@@ -80,12 +67,16 @@ __global__ void __launch_bounds__(32 * kWarps, 1)
 #pragma unroll 1
   for (int round = 0; round < steps; round += teams()) {
     const uint32_t full = free == last ? 0 : free + teams() * part_bytes;
-    wait_for_stage<kSize>(stages);
+    // The weights are the warp's own, so it need not wait for its team to read them.
+    wait_for_copies<kStages - 2>();
+    __syncwarp();
     const auto weights = work.weights.load(round, full);
+    work.finish(sums);
     barrier.wait();
     work.multiply(weights, full, sums, [&] { work.copy(round + ahead, free); });
     free = full;
   }
+  work.finish(sums);
   wait_for_copies<0>();
   columns.store(sums, rows, shared);
 }
@@ -98,7 +89,7 @@ cudaError_t launch_format(const Problem& p, const Operand& tokens, const Plan& p
                             size_t(shared_bytes(kFormat, kCores, plan)), context.stream,
                             context.pdl};
   return launch<pipelined_gemm<kFormat, kCores, kSize>>(
-      config, p, tokens, grid, plan.width, plan.stages,
+      config, p, tokens, grid, plan.width,
       StageLayout(kFormat, kCores, plan.width).bytes(plan.warps));
 }
 

@@ -22,12 +22,11 @@ enum class Size { kNarrow, kWide };
 struct Limits {
   int slice;   // tokens
   int slices;  // of a tile
-  // The two lengths that the ring of stages can have. The wait for a stage needs a constant.
-  int short_ring, long_ring;
+  int stages;  // of the ring
 };
 
 FLASHINFER_HOST_DEVICE constexpr Limits limits_of(Size size) {
-  return size == Size::kNarrow ? Limits{16, 2, 4, 8} : Limits{32, 4, 3, 3};
+  return size == Size::kNarrow ? Limits{16, 2, 4} : Limits{32, 4, 3};
 }
 
 // The kernel's launch bound: this many warps may have all 65536 registers of an SM.
@@ -93,13 +92,13 @@ struct Plan {
   int width;
   int warps;
   int teams;
-  int stages;
 
   int tile_weights() const { return warps * kWarpWeights; }
 };
 
 inline int shared_bytes(Format format, Cores cores, const Plan& plan) {
-  const int ring = plan.stages * StageLayout(format, cores, plan.width).bytes(plan.warps);
+  const int ring =
+      limits_of(plan.size).stages * StageLayout(format, cores, plan.width).bytes(plan.warps);
   const int sums = plan.warps * limits_of(plan.size).slice * kSumsPitch * sizeof(float);
   return plan.teams * std::max(ring, sums);
 }

@@ -18,6 +18,23 @@ constexpr int kMostBlocks = 5;
 constexpr int kLargestSide = 1 << 24;
 constexpr double kLargestBytes = 0x1p35;
 
+// The constants of the estimate: what a warp's step takes beside its MMAs, what a warp and a wave
+// of blocks take to start and to end, and what L2 gives an SM.
+constexpr double kStepCycles = 200, kWarpStartCycles = 500, kWaveCycles = 3000;
+constexpr double kL2BytesPerCycle = 64, kChanceOfUnevenWave = 0.25;
+
+// A step has one 16-bit MMA for each token, or half an FP8 one. The GPUs with 99 KB of shared
+// memory have tensor cores of less than half the speed.
+double cycles_per_token(Cores cores, const Device& device) {
+  const double mma = device.shared_bytes_per_block > 100 << 10 ? 6 : 16;
+  return cores == Cores::kFp8 ? mma / 2 : mma;
+}
+
+// The time of two things that overlap, though never completely.
+double overlapped(double first, double second) {
+  return std::sqrt(first * first + second * second);
+}
+
 // At least the bytes of a matrix in any layout.
 double span(int rows, int64_t stride, int k) {
   return (rows - 1.0) * std::max<int64_t>(stride, k) + 2.0 * k;
@@ -62,33 +79,55 @@ int resident_blocks(Format format, Cores cores, const Plan& plan, const Device& 
 
 std::vector<Plan> plans_of_width(const Problem& p, Cores cores, const Device& device, int width) {
   std::vector<Plan> plans;
+  plans.reserve(16);
   const Size size = size_of(width);
   const Limits limits = limits_of(size);
   for (int warps = 1; warps <= 8; warps *= 2) {
     if (warps * limits.slice < width) continue;
     for (int teams = 1; warps * teams <= most_warps(p.format, size); teams *= 2) {
       if (p.batch_invariant && teams > 1) break;
-      for (int stages = limits.short_ring; stages <= limits.long_ring; stages *= 2) {
-        const Plan plan{size, width, warps, teams, stages};
-        if (resident_blocks(p.format, cores, plan, device) > 0) plans.push_back(plan);
-      }
+      const Plan plan{size, width, warps, teams};
+      if (resident_blocks(p.format, cores, plan, device) > 0) plans.push_back(plan);
     }
   }
   return plans;
 }
 
 double estimate(const Problem& p, Cores cores, const Device& device, const Plan& plan) {
-  const int64_t blocks = strips(p, plan.width) * ceil_div(p.n, plan.tile_weights());
-  const int64_t per_sm = ceil_div(blocks, device.sm_count);
+  // Groups differ in size, so about half of their last tile is empty.
+  const int slice = limits_of(plan.size).slice, m = typical_rows(p);
+  const int matrices = p.is_grouped() ? std::min(p.m, p.batch) : p.batch;
+  const double tiles_down =
+      p.is_grouped() ? std::max(double(m) / plan.width + 0.5, 1.0) : ceil_div(m, plan.width);
+  const double blocks = matrices * tiles_down * ceil_div(p.n, plan.tile_weights());
+  const double per_sm = std::ceil(blocks / device.sm_count);
+  // An SM with several tiles has average ones. The wide kernel never skips its second slice.
+  const double covered =
+      std::min<double>(plan.width, round_up(m, slice) / (per_sm > 1 ? tiles_down : 1));
+  const double tokens = std::max<double>(covered, plan.size == Size::kWide ? 2 * slice : slice);
+
+  const StageLayout stage(p.format, cores, std::min(m, plan.width));
+  const double warp_step = tokens * cycles_per_token(cores, device) + kStepCycles;
+  const double team_step = stage.bytes(plan.warps) / kL2BytesPerCycle;
+  const int rounds = ceil_div(ceil_div(p.k, kStep), plan.teams);
+  // The time of some blocks that an SM holds together. Each quarter of it has its own warps.
+  const auto together = [&](int count) {
+    const int warps = ceil_div(count * plan.warps * plan.teams, 4);
+    const double busy = std::max(warps * warp_step, count * plan.teams * team_step);
+    return count == 0 ? 0 : rounds * overlapped(busy, warp_step) + warps * kWarpStartCycles;
+  };
   const int resident = resident_blocks(p.format, cores, plan, device);
-  const double rounds = ceil_div(ceil_div(p.k, kStep), plan.teams);
-  const double warp_step = 7.0 * plan.width + 200;
-  const double loads =
-      plan.teams * StageLayout(p.format, cores, plan.width).bytes(plan.warps) / 32.0;
-  const double busy = per_sm * rounds * std::max(plan.warps * plan.teams / 4.0 * warp_step, loads);
-  const double alone =
-      ceil_div(per_sm, resident) * rounds * (warp_step + 1200.0 / (plan.stages - 1));
-  return std::hypot(busy, alone) + 2000.0 * ceil_div(per_sm, resident);
+  const double waves = std::floor(per_sm / resident);
+  // The GPU does not always spread a last wave evenly, so that may take as long as a full one.
+  const int rest = per_sm - waves * resident;
+  const double uneven = rest > 0 && per_sm > 1 ? kChanceOfUnevenWave : 0;
+  const double work = (waves + uneven) * together(resident) + (1 - uneven) * together(rest);
+
+  const double weight_bytes = matrices * double(weights_of(p.format).bytes(int64_t{p.n} * p.k));
+  const double bytes_per_cycle =
+      device.memory_bus_bits / 4.0 * device.memory_kilohertz / device.sm_kilohertz;
+  return overlapped(work, weight_bytes / bytes_per_cycle) +
+         std::ceil(per_sm / resident) * kWaveCycles;
 }
 
 std::optional<Plan> best_plan(const Problem& p, Cores cores, const Device& device, int width) {
@@ -97,7 +136,7 @@ std::optional<Plan> best_plan(const Problem& p, Cores cores, const Device& devic
   if (why_not(p, cores)) return best;
   for (const Plan& plan : plans_of_width(p, cores, device, width)) {
     const double time = estimate(p, cores, device, plan);
-    if (time < shortest) shortest = time, best = plan;
+    if (!best || time < shortest) shortest = time, best = plan;
   }
   return best;
 }

@@ -1,8 +1,8 @@
 // The 32 weights of a warp on their way through a stage. No other warp has them, so each is widened
 // once, in registers.
 //
-// Both classes have `prefetch`, `copy`, `load` and `widen`. Rows past N repeat earlier ones, and
-// whatever lies past K reads as zero.
+// Both classes have `copy`, `load` and `widen`, and a `prefetch` for the first step. Rows past N
+// repeat earlier ones, and whatever lies past K reads as zero.
 #pragma once
 
 #include "csrc/common/prefetch.cuh"
@@ -52,22 +52,23 @@ class PackedWeights {
               tile(lane() / kScaleLanes % 2) * kScaleBytes + lane() % kScaleLanes * 16;
   }
 
-  __device__ void prefetch(uint32_t round) const {
-    if (int(round) >= rounds_) return;
-    for (const uint8_t* values : values_) prefetch_to_l2(values + round * kValueBytes);
-    prefetch_to_l2(scales_ + round * kScaleBytes);
+  __device__ void prefetch() const {
+    if (rounds_ <= 0) return;
+    for (const uint8_t* values : values_) prefetch_to_l2(values);
+    prefetch_to_l2(scales_);
   }
 
-  __device__ void copy(uint32_t round, uint32_t stage) const {
-    const bool exists = int(round) < rounds_;
+  __device__ void copy(int round, uint32_t stage) const {
+    const bool exists = round < rounds_;
 #pragma unroll
     for (int w = 0; w < 2; ++w) {
-      copy_async<16>(stage + values_at_ + w * kValueBytes, values_[w], round * kValueBytes, exists);
+      copy_async<16>(stage + values_at_ + w * kValueBytes, values_[w],
+                     uint32_t(round) * kValueBytes, exists);
     }
-    copy_async<16>(stage + scales_to_, scales_, round * kScaleBytes, exists, scales_to_);
+    copy_async<16>(stage + scales_to_, scales_, uint32_t(round) * kScaleBytes, exists, scales_to_);
   }
 
-  __device__ Raw load(uint32_t, uint32_t stage) const {
+  __device__ Raw load(int, uint32_t stage) const {
     Raw raw;
 #pragma unroll
     for (int w = 0; w < 2; ++w) {
@@ -121,6 +122,9 @@ class RowWeights {
 
   __device__ RowWeights(const Problem& p, TileIndex first, WarpPart part)
       : p_(p),
+        block_chunks_(kFormat == Format::kFp8 && p.b_layout == WeightLayout::kShuffledBlocked
+                          ? uniform((p.n - 1) * (128 / 16))
+                          : 0),
         rounds_(rounds_within(p.k - lane() % kChunks * kStep / kChunks)),
         scale_rounds_(rounds_within(p.k)),
         first_k_(pinned(team() * kStep + 16 * lane_in_quad())),
@@ -144,25 +148,25 @@ class RowWeights {
                            : (stored(0) >> p.b.scale_rows_log2) * p.b.scale_row_stride * 4);
   }
 
-  __device__ void prefetch(uint32_t round) const {
-    if (int(round) >= rounds_) return;
-    for (const uint32_t chunk : chunks_) prefetch_to_l2(values_ + chunk + chunk_offset(round));
-    if (kByteScales) prefetch_to_l2(scales_ + scale_offset(round));
+  __device__ void prefetch() const {
+    if (rounds_ <= 0) return;
+    for (const uint32_t chunk : chunks_) prefetch_to_l2(values_ + chunk);
+    if (kByteScales) prefetch_to_l2(scales_);
   }
 
-  __device__ void copy(uint32_t round, uint32_t stage) const {
+  __device__ void copy(int round, uint32_t stage) const {
 #pragma unroll
     for (int i = 0; i < kChunks; ++i) {
       copy_chunk(stage + values_to_ + 32 * 16 * i, values_, chunks_[i], chunk_offset(round),
-                 int(round) < rounds_);
+                 round < rounds_);
     }
     if (kByteScales || kFloatScales) {
-      copy_async<4>(stage + scales_to_, scales_, scale_offset(round), int(round) < scale_rounds_,
+      copy_async<4>(stage + scales_to_, scales_, scale_offset(round), round < scale_rounds_,
                     kByteScales || lane() == 0);
     }
   }
 
-  __device__ Raw load(uint32_t round, uint32_t stage) const {
+  __device__ Raw load(int round, uint32_t stage) const {
     Raw raw;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -213,8 +217,7 @@ class RowWeights {
  private:
   // Both offsets of a step are the sum of those of its round and of its team.
   __device__ uint32_t chunk_offset(uint32_t step) const {
-    const bool blocked = kFormat == Format::kFp8 && p_.b_layout == WeightLayout::kShuffledBlocked;
-    return step * kChunks + step * kStep / 128 * (blocked ? (p_.n - 1) * (128 / 16) : 0);
+    return step * kChunks + step / (128 / kStep) * block_chunks_;
   }
 
   __device__ int64_t scale_offset(uint32_t step) const {
@@ -224,6 +227,7 @@ class RowWeights {
   }
 
   const Problem& p_;
+  uint32_t block_chunks_;  // that lie between a row and its next 128 of K
   const uint4* values_;
   uint32_t chunks_[kChunks];
   const uint8_t* scales_;

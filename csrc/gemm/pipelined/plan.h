@@ -119,7 +119,7 @@ struct WideTokens {
 
 cudaError_t widen_tokens(const Problem& problem, const LaunchContext& context);
 
-// Launches the kernel of this width. It reads `tokens` in place of `problem.a`.
+// Launches the kernel of this size. It reads `tokens` in place of `problem.a`.
 template <Cores kCores, Size kSize>
 cudaError_t multiply(const Problem& problem, const Operand& tokens, const Plan& plan,
                      const LaunchContext& context);

@@ -1,14 +1,18 @@
-// The tactics of both pipelined modules: one for each width of a tile.
-#pragma once
-
+// The tactics of a pipelined module: one for each width of a tile. BUILD.bazel compiles this for
+// each kind of tensor cores.
 #include <string>
 #include <utility>
 
 #include "csrc/gemm/pipelined/planner.h"
 
-namespace flashinfer::gemm::pipelined {
+namespace flashinfer::gemm {
+namespace {
 
-template <Cores kCores, int kWidth>
+using namespace pipelined;
+
+constexpr Cores kCores = Cores::FLASHINFER_CORES;
+
+template <int kWidth>
 cudaError_t run(const Problem& p, const Device& device, const LaunchContext& context) {
   Operand tokens = p.a;
   if constexpr (kCores == Cores::k16Bit) {
@@ -24,7 +28,7 @@ cudaError_t run(const Problem& p, const Device& device, const LaunchContext& con
   return multiply<kCores, size_of(kWidth)>(p, tokens, plan, context);
 }
 
-template <Cores kCores, int kWidth>
+template <int kWidth>
 Tactic tactic() {
   static const std::string name =
       (kCores == Cores::kFp8 ? "pipelined_fp8_" : "pipelined_") + std::to_string(kWidth);
@@ -35,18 +39,25 @@ Tactic tactic() {
           [](const Problem& p, const Device&) -> size_t {
             return widens_tokens(p.format, kCores) ? WideTokens(p).bytes() : 0;
           },
-          run<kCores, kWidth>};
+          run<kWidth>};
 }
 
-template <Cores kCores, size_t... kIndices>
+template <size_t... kIndices>
 std::vector<Tactic> tactics(std::index_sequence<kIndices...>) {
-  return {tactic<kCores, kWidths[kIndices]>()...};
+  return {tactic<kWidths[kIndices]>()...};
 }
 
-template <Cores kCores>
-const std::vector<Tactic>& tactics() {
-  static const auto all = tactics<kCores>(std::make_index_sequence<std::size(kWidths)>());
+}  // namespace
+
+const std::vector<Tactic>& module_tactics() {
+  static const auto all = tactics(std::make_index_sequence<std::size(kWidths)>());
   return all;
 }
 
-}  // namespace flashinfer::gemm::pipelined
+int default_tactic(const Problem& p, const Device& device) {
+  return default_width(p, kCores, device);
+}
+
+const char* why_declined(const Problem& p, const Device&) { return why_no_default(p, kCores); }
+
+}  // namespace flashinfer::gemm

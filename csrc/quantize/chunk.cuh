@@ -37,7 +37,7 @@ class Chunk {
   static constexpr int kVectors = kChunkVectors<Input>;
 
  public:
-  __device__ __forceinline__ void load(const uint4* source, bool inside = true) {
+  __device__ __forceinline__ void load(const uint4* source, bool inside) {
     uint4 raw[kVectors];
     load_vectors(source, inside, raw);
     if constexpr (kVectors == 2) {
@@ -54,7 +54,7 @@ class Chunk {
   }
 
   // Replaces each element x by silu(x) * up.
-  template <Rounding kRounding = Rounding::kEachStep>
+  template <Rounding kRounding>
   __device__ __forceinline__ void gate(const Chunk& up) {
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
@@ -111,7 +111,7 @@ class Chunk {
 template <>
 class Chunk<float> {
  public:
-  __device__ __forceinline__ void load(const uint4* source, bool inside = true) {
+  __device__ __forceinline__ void load(const uint4* source, bool inside) {
     uint4 raw[sizeof(values_) / sizeof(uint4)];
     load_vectors(source, inside, raw);
     memcpy(values_, raw, sizeof(values_));

@@ -10,7 +10,7 @@
 namespace flashinfer::quantize {
 
 // The scale that takes `amax` to `largest`. Its reciprocal is finite, and NaN is passed on.
-__device__ __forceinline__ float dynamic_scale(float amax, float largest = kE4m3Max) {
+__device__ __forceinline__ float dynamic_scale(float amax, float largest) {
   return larger_amax(__fdiv_rn(amax, largest), FLT_MIN);
 }
 
@@ -26,13 +26,6 @@ __device__ __forceinline__ uint4 encode_bytes(const float (&v)[kChunkSize],
 
 __device__ __forceinline__ uint4 encode_e4m3(const float (&v)[kChunkSize]) {
   return encode_bytes(v, [](float low, float high) { return floats_to_e4m3x2(low, high); });
-}
-
-template <typename Element>
-__device__ __forceinline__ uint4 encode_e4m3(const Chunk<Element>& chunk, float multiplier) {
-  float scaled[kChunkSize];
-  chunk.multiply(multiplier, scaled);
-  return encode_e4m3(scaled);
 }
 
 }  // namespace flashinfer::quantize

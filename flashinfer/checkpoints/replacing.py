@@ -90,7 +90,7 @@ def holders(model: torch.nn.Module) -> list[str]:
 
 
 def finish(model: torch.nn.Module, path: str) -> torch.nn.Module:
-    """Replaces a filled holder by its layer. That frees it, so only one layer is ever doubled."""
+    """Replaces a filled holder by its layer. That frees it before the next one is converted."""
     holder = model.get_submodule(path)
     assert isinstance(holder, Holder)
     with naming(path):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from flashinfer_gemm.moe import checks
 from flashinfer_gemm.moe.activation import SILU, Activation
-from flashinfer_gemm.moe.kernels import MOST_CHOICES, run_kernels
+from flashinfer_gemm.moe.kernels import run_kernels
 from flashinfer_gemm.moe.projection import Projection
 from flashinfer_gemm.nn import QuantizedWeight, linear
 from flashinfer_gemm.nn.weight import Description
@@ -81,9 +81,8 @@ def _run(
     out: Tensor, x: Tensor, ids: Tensor, weights: Tensor, gate_up: Projection, down: Projection,
     activation: Activation, first_expert: int,
 ) -> None:  # fmt: skip
-    rows = min(ids.numel(), MOST_CHOICES // 2)  # No pass has fewer.
-    on_kernels = x.is_cuda and gate_up.has_kernel(x.dtype, rows) and down.has_kernel(x.dtype, rows)
-    if rows:
+    if len(x):
+        on_kernels = x.is_cuda and gate_up.has_kernel(x.dtype) and down.has_kernel(x.dtype)
         run = run_kernels if on_kernels else _run_plainly
         run(out, x, ids, weights, gate_up, down, activation, first_expert)
 

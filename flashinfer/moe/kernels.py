@@ -15,16 +15,16 @@ from flashinfer_gemm.moe.projection import Projection, aligned
 from flashinfer_gemm.nn.formats import BLOCK_FP8_ROWS
 from flashinfer_gemm.runtime import ModuleFunction
 
-MODULE = "expert_layer"
+_MODULE = "expert_layer"
 
 # A pass has no more choices than this, which bounds the workspace.
 MOST_CHOICES = 1 << 16
 # Sorting this few would take longer than reading an expert again for a second token.
 _FEW_CHOICES = 32
 
-_SORT = ModuleFunction(MODULE, "sort")
-_ACTIVATE = ModuleFunction(MODULE, "activate")
-_COMBINE = ModuleFunction(MODULE, "combine")
+_SORT = ModuleFunction(_MODULE, "sort")
+_ACTIVATE = ModuleFunction(_MODULE, "activate")
+_COMBINE = ModuleFunction(_MODULE, "combine")
 _PROJECT = ModuleFunction(HOPPER_GROUPED, "project")
 
 

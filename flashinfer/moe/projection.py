@@ -43,10 +43,10 @@ class Projection(NamedTuple):
         above = weight.quantizes_above
         return above is not None and rows > above * weight.shape[0]
 
-    def has_kernel(self, dtype: torch.dtype, rows: int) -> bool:
+    def has_kernel(self, dtype: torch.dtype) -> bool:
         weight = self.description
         has_wide_tokens = (weight.format, weight.layout, dtype) in products.WEIGHT_ONLY
-        return has_wide_tokens or (weight.layout != "portable" and self.quantizes(rows))
+        return has_wide_tokens or (weight.layout != "portable" and self.quantizes(1))
 
     def call(
         self, x: Tensor, rows: int, offsets: Tensor, tokens: Tensor | None, flags: str

@@ -7,6 +7,7 @@ import torch
 
 from flashinfer_gemm.gemm.dispatch import force_tactic
 from flashinfer_gemm.moe import GPT_OSS, SILU, kernels
+from flashinfer_gemm.nn.products import _warn_of_plain_path
 from tests.flashinfer.moe.cases import expected, make_call, make_layer, worst_error
 
 BF16, FP16 = torch.bfloat16, torch.float16
@@ -129,3 +130,10 @@ def test_a_compiled_layer_gives_the_same_bits():
     for count in (2, 50, 900):
         call = on_gpu(count, 2, 8, 256)
         assert torch.equal(compiled(*call), layer(*call))
+
+
+def test_weights_without_a_kernel_take_the_plain_path():
+    layer = make_layer("mxfp8", "16bit", 4, 64, 32, device="cuda")
+    _warn_of_plain_path.cache_clear()
+    with pytest.warns(RuntimeWarning, match="no kernel multiplies"):
+        check(layer, on_gpu(9, 2, 4, 64))

@@ -59,8 +59,7 @@ FLASHINFER_HOST_DEVICE constexpr int other_registers(Block block) {
   return 3 * (block == Block::kLarge ? 168 : 80) - 2 * consumer_registers(block);
 }
 
-// The warp that loads tokens waits for the previous kernel. No other warp gets as far as writing
-// without it.
+// Only the warps that find tiles and prefetch read anything before the PDL wait.
 template <Format kFormat, Block kBlock>
 __global__ void __launch_bounds__(kThreads, kBlock == Block::kSmall ? 2 : 1)
     hopper_grouped(const __grid_constant__ Params params) {

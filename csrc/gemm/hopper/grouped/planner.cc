@@ -10,8 +10,8 @@ namespace {
 constexpr int kReservedBytes = 1024;
 // A larger cluster may find no room beside the previous kernel's.
 constexpr int kMostParts = 6;
-// All blocks together ask no more than this of L2 ahead of time.
-constexpr int64_t kMostPrefetchBytes = 16 << 20;
+// More weights than this would leave L2 again before they are used.
+constexpr int64_t kMostPrefetchBytes = 20 << 20;
 
 bool is_aligned(const void* data, int64_t stride_bytes) {
   return (reinterpret_cast<uintptr_t>(data) | stride_bytes) % 16 == 0;
@@ -43,6 +43,10 @@ int64_t most_tiles(const Problem& p, const Fusion& fusion, const Plan& plan) {
                                    tile_columns(fusion));
 }
 
+// Weights that are marked to leave L2 first make room for tokens and scales. Among many results,
+// though, they leave before the next step has read the rest of their lines.
+bool reads_once(const Problem& p, int rows) { return rows <= 64 && 24 * rows <= p.k; }
+
 // Gives the plan as many stages as fit.
 void fill_shared_memory(const Problem& p, int bytes, Plan& plan) {
   plan.stages = kMaxStages;
@@ -59,24 +63,20 @@ Plan plan_small(const Problem& p, const Fusion& fusion, const Device& device) {
     plan.split = std::max<int>(std::min<int64_t>({sms / tiles, steps / 2, kMostParts}), 1);
   }
   // One round of blocks leaves the next kernel's room to start. So does one block on each SM, which
-  // keeps up with memory unless it has many tokens to multiply.
+  // keeps up with memory as long as it has few tokens to multiply.
   const bool one_round = tiles * plan.split <= 2 * sms;
-  plan.starts_next = one_round || plan.tokens < 32;
-  int blocks_per_sm = plan.starts_next && !one_round ? 1 : 2, shares = 2, pace = 100;
-  plan.read_once = true;
-  const bool covers_all = plan.split > 1 || fusion.choices.ids;
-  plan.clusters = covers_all ? tiles : std::min<int64_t>(tiles, blocks_per_sm * sms);
-  fill_shared_memory(p, (device.shared_bytes_per_block + kReservedBytes) / shares - kReservedBytes,
-                     plan);
+  plan.starts_next = one_round || plan.tokens == 8;
+  const bool covers_all = one_round || fusion.choices.ids;
+  plan.clusters = covers_all ? tiles : plan.starts_next ? sms : 2 * sms;
+  plan.read_once = reads_once(p, rows);
+  fill_shared_memory(p, (device.shared_bytes_per_block - kReservedBytes) / 2, plan);
 
-  const int64_t blocks = std::min(int64_t{plan.clusters} * plan.split, int64_t{shares} * sms);
-  const int64_t step_bytes = blocks * stage.weight_floats_offset;
+  const int64_t step_bytes = stage.weight_floats_offset;
+  if (fusion.groups != GroupAge::kNew)
+    plan.prefetch = tiles * steps * step_bytes <= kMostPrefetchBytes ? steps : 1;
   const double bytes_per_cycle =
       device.memory_bus_bits / 4.0 * device.memory_kilohertz / device.sm_kilohertz;
-  plan.prefetch = fusion.groups == GroupAge::kNew || pace < 0
-                      ? 0
-                      : std::max<int>(kMostPrefetchBytes / step_bytes, 1);
-  plan.pace = step_bytes / bytes_per_cycle * pace / 100;
+  plan.pace = std::min(plan.clusters * plan.split, 2 * sms) * step_bytes / bytes_per_cycle;
   return plan;
 }
 
@@ -85,10 +85,9 @@ Plan plan_large(const Problem& p, const Fusion& fusion, const Device& device) {
   Plan plan = {Block::kLarge,
                std::min(widest(p.format, Block::kLarge), round_up(2 * rows + 1, 32))};
 
-  plan.read_once = rows <= 64;
+  plan.read_once = reads_once(p, rows);
   plan.parcels = plan.tokens / 16;
-  int least_stages = 3;
-  plan.stages = least_stages;
+  plan.stages = 3;  // These come before the last few parcels.
   while (plan.parcels > 2 && shared_layout(p, plan).bytes > device.shared_bytes_per_block)
     --plan.parcels;
   fill_shared_memory(p, device.shared_bytes_per_block, plan);
@@ -141,7 +140,11 @@ std::optional<Plan> plan_for(const Problem& p, const Fusion& fusion, const Devic
   return fits ? std::optional(plan) : std::nullopt;
 }
 
-Block block_for(const Problem& p) { return typical_rows(p) <= 24 ? Block::kSmall : Block::kLarge; }
+// Two small blocks on an SM are quicker at widening, and a large one at FP8 products.
+Block block_for(const Problem& p) {
+  return typical_rows(p) <= (mma_of(p.format) == MmaType::kFp8 ? 12 : 24) ? Block::kSmall
+                                                                          : Block::kLarge;
+}
 
 EvenSchedule schedule_of(const Problem& p, const Fusion& fusion, const Plan& plan) {
   return {p.m, stored_columns(p, fusion), p.batch, plan.tokens, tile_columns(fusion)};

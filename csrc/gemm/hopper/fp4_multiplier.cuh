@@ -30,7 +30,7 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
     Chunk raw;
     if (kWaitsEarly && steps.first < steps.end) {
       reader.wait();
-      if (kLoadsEarly) raw = load(reader.next_stage(), 0);
+      load<0, kEarlyTiles>(reader.next_stage(), 0, raw);
     }
     loop([&](int step) { accumulate(reader, step + plan.turns < steps.end, raw, sums); });
 #pragma unroll
@@ -42,21 +42,24 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
   // Both are as in fp8_multiplier.cuh.
   static constexpr bool kWaitsEarly = !is_narrow(kFormat, kTokens);
   static constexpr int kWave = kTokens > 192 ? kTokens / 2 : kTokens;
-  // The widest tile has no registers for that.
-  static constexpr bool kLoadsEarly = kWaitsEarly && kWave == kTokens;
+  // How many of a step's two packed tiles are read during the step before. The widest has registers
+  // for only one.
+  static constexpr int kEarlyTiles = !kWaitsEarly ? 0 : kWave < kTokens ? 1 : 2;
 
   struct Chunk {
     typename Weights::Raw tiles[2];
   };
 
-  __device__ __forceinline__ Chunk load(uint32_t stage, int chunk) const {
-    return {{weights_.load(stage, 0, 2 * chunk), weights_.load(stage, 0, 2 * chunk + 1)}};
+  template <int kFirst, int kEnd>
+  __device__ __forceinline__ void load(uint32_t stage, int chunk, Chunk& raw) const {
+#pragma unroll
+    for (int i = kFirst; i < kEnd; ++i) raw.tiles[i] = weights_.load(stage, 0, 2 * chunk + i);
   }
 
   __device__ __forceinline__ void accumulate(Reader& reader, bool goes_on, Chunk& raw,
                                              float (&sums)[kTokens / 2]) {
     const uint32_t stage = kWaitsEarly ? reader.take() : reader.acquire();
-    if (!kLoadsEarly) raw = load(stage, 0);
+    load<kEarlyTiles, 2>(stage, 0, raw);
 #pragma unroll
     for (int chunk = 0; chunk < kStage.chunks; ++chunk) {
       uint32_t fragments[2][2][4];
@@ -83,11 +86,11 @@ class Fp4Multiplier : public BasicMultiplier<kFormat, kTokens> {
 
         if (last && kWaitsEarly) {
           if (goes_on) reader.wait();
-          if (kLoadsEarly) raw = load(goes_on ? reader.next_stage() : stage, 0);
+          load<0, kEarlyTiles>(goes_on ? reader.next_stage() : stage, 0, raw);
         } else if (last) {
           reader.look_ahead();
         } else if (last_wave) {
-          raw = load(stage, chunk + 1);
+          load<0, 2>(stage, chunk + 1, raw);
         }
         wgmma_wait<0>();
         fence_registers<kWave / 2>(part);

@@ -162,6 +162,8 @@ void check_refusals() {
   EXPECT(!takes(p));
   EXPECT(!takes(problem(Format::kNvfp4, 64, 256, 48)));
   EXPECT(takes(problem(Format::kBf16Nvfp4, 64, 256, 48)));
+  EXPECT(!why_no_default(problem(Format::kBf16Nvfp4, 1, 4096, 4096), Cores::k16Bit));
+  EXPECT(why_no_default(problem(Format::kNvfp4, 16, 8192, 8192), Cores::k16Bit));
   EXPECT(why_not(problem(Format::kBf16Fp8, 64, 256, 256), Cores::kFp8));
   EXPECT(!takes(problem(Format::kFp8, 1 << 24, 16, 1 << 12)));
   EXPECT(!takes(problem(Format::kBf16Fp8, INT32_MAX, INT32_MAX, 16)));

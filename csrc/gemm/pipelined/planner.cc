@@ -64,10 +64,13 @@ const char* why_not(const Problem& p, Cores cores) {
 const char* why_no_default(const Problem& p, Cores cores) {
   if (const char* reason = why_not(p, cores)) return reason;
   if (p.batch_invariant) return nullptr;
-  // The portable kernel starts sooner, and needs no launch that widens the tokens.
+  // The portable kernel starts sooner, and needs no launch that widens the tokens. Dense packed
+  // weights make up for a slow start at any M.
   const int rows = typical_rows(p);
   const double products = double(p.m) * p.n * p.k * (p.is_grouped() ? 1 : p.batch);
-  const bool small = widens_tokens(p.format, cores) ? rows <= 16 || products <= 0x1p29 : rows <= 8;
+  const bool dense_packed = weights_of(p.format).packing == Packing::kTiles && !p.is_grouped();
+  const bool small = widens_tokens(p.format, cores) ? rows <= 16 || products <= 0x1p29
+                                                    : rows <= 8 && !dense_packed;
   return small ? "the portable kernel is faster for so small a call" : nullptr;
 }
 

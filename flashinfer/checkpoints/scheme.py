@@ -26,7 +26,6 @@ _MODELOPT_TOKENS: dict[str, Tokens] = {
     "W4A16_MXFP4": "16bit",
     "W4A16_NVFP4": "16bit",
     "W4A8_MXFP4_FP8": "fp8_token",
-    "W4A8_NVFP4_FP8": "16bit",
 }
 
 # compressed-tensors describes floats by their bits, their strategy and the size of a group.

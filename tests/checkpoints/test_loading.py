@@ -107,6 +107,7 @@ def compressed(weights=(), **settings):
         ({"quant_method": "gptq"}, "method gptq"),
         ({"quant_method": "modelopt", "quant_algo": "NVFP4_SVD"}, "NVFP4_SVD"),
         ({"quantization": {"quant_algo": "W4A16_AWQ"}}, "W4A16_AWQ"),
+        ({"quantization": {"quant_algo": "W4A8_NVFP4_FP8"}}, "W4A8_NVFP4_FP8"),  # Blocks of 32.
         ({"quant_method": "fp8", "fmt": "e5m2"}, "e5m2"),
         ({"quant_method": "fp8", "weight_block_size": [64, 64]}, r"blocks of \[64, 64\]"),
         (compressed({"block_structure": [32, 128]}), r"blocks of \[32, 128\]"),

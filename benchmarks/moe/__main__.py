@@ -17,6 +17,7 @@ def main() -> None:
     parser.add_argument("--formats", nargs="+", choices=workload.SCHEMES, default=formats)
     parser.add_argument("--tokens", nargs="+", type=int, default=[1, 16, 256, 4096])
     parser.add_argument("--skews", nargs="+", type=float, default=[0.0, 1.0])
+    parser.add_argument("--gemms-only", action="store_true", help="skip the peers' layers")
     arguments = parser.parse_args()
 
     torch.manual_seed(0)
@@ -28,7 +29,9 @@ def main() -> None:
         if scheme.weights == "groupwise" and (model.hidden % 128 or model.inner % 128):
             continue  # No peer takes such blocks.
         up, down = (workload.Projection(model, scheme, is_up) for is_up in (True, False))
-        contenders = {OURS: ours.contender(format, up, down), **peers.contenders(up, down)}
+        contenders = {OURS: ours.contender(format, up, down)}
+        for peer, each in peers.contenders(up, down).items():
+            contenders[peer] = each._replace(layer=None) if arguments.gemms_only else each
         for tokens, skew in itertools.product(arguments.tokens, arguments.skews):
             floors, times = {}, {}
             for trial in trials(contenders, up, down, tokens, skew, bytes_per_us):

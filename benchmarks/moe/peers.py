@@ -45,6 +45,7 @@ def _combine(outputs: Tensor, rows: Tensor | None, weights: Tensor) -> Tensor:
 
 @functools.cache
 def _compiled(function: Any) -> Any:
+    torch._dynamo.config.recompile_limit = 64  # Sizes that are 1, or equal, get their own graphs.
     return torch.compile(function, dynamic=True, fullgraph=True)
 
 

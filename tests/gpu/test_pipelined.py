@@ -1,8 +1,6 @@
 """The pipelined kernel as a GPU without kernels of its own gets it, on any GPU."""
 
 import dataclasses
-import subprocess
-import sys
 import warnings
 
 import pytest
@@ -16,7 +14,6 @@ from flashinfer_gemm.jit.toolchain import find_toolchain
 from flashinfer_gemm.runtime import Choice, Loader, default_loader, gpu_of
 from flashinfer_gemm.runtime.providers import Installed
 from tests.gpu.gemm_cases import make
-from tests.installation import child_environment
 
 FP8_MODULE = "gemm_pipelined_fp8"
 # Between them these get plans with few and with many teams and warps.
@@ -40,21 +37,24 @@ def use(monkeypatch):
         yield restrict
 
 
+def built(module):
+    try:
+        build = Build(module, gpu_of(torch.cuda.current_device()), find_toolchain())
+    except JITError as error:
+        pytest.skip(f"cannot be compiled here: {error}")
+    return Choice("test", build.run(), build.images)
+
+
 @pytest.fixture(scope="module")
 def fp8_module():
     """GPUs without FP8 `mma.sync` imitate it with the 16-bit one, which still tests our code."""
-    gpu = gpu_of(torch.cuda.current_device())
-    if choice := default_loader().choose(FP8_MODULE, gpu):
+    if choice := default_loader().choose(FP8_MODULE, gpu_of(torch.cuda.current_device())):
         return choice
     module = spec.modules()[FP8_MODULE]
     units = [
         dataclasses.replace(u, archs=[], min_arch="8.9") if u.cuda else u for u in module.units
     ]
-    try:
-        build = Build(dataclasses.replace(module, units=units), gpu, find_toolchain())
-    except JITError as error:
-        pytest.skip(f"needs a compiler and compute capability 8.9: {error}")
-    return Choice("test", build.run())
+    return built(dataclasses.replace(module, units=units))
 
 
 def check_every_tactic(variant):
@@ -107,16 +107,12 @@ def test_the_fp8_kernels_pass_the_check_before_their_first_use(use, fp8_module, 
         check_every_tactic(f"matmul_{name}+scales")
 
 
-def test_the_code_for_ampere_is_right():
+def test_the_code_for_ampere_is_right(use, monkeypatch):
     # It converts FP8 by hand. A later GPU gets it as PTX, which the driver compiles.
-    older = {"FLASHINFER_CUDA_ARCH_LIST": "8.0"}
-    command = [sys.executable, "-m", "tests.gpu.test_pipelined"]
-    subprocess.run(command, env=child_environment() | older, check=True, timeout=900)
-
-
-if __name__ == "__main__":
+    with monkeypatch.context() as building:
+        building.setenv("FLASHINFER_CUDA_ARCH_LIST", "8.0")
+        older = built(spec.modules()["gemm_pipelined"])
+    assert {str(image) for image in older.images.values()} <= {"sm_80", "compute_80"}
+    use(gemm_pipelined=older)
     for name in FORMATS:
-        case = make(f"matmul_{name}+gather", 200, 264, 1056)
-        for tactic in "pipelined_32", "pipelined_128":
-            with dispatch.scoped(forced=tactic):
-                case.check(case(), f"{name} {tactic}")
+        check_every_tactic(f"matmul_{name}+gather")

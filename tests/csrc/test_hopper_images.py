@@ -1,5 +1,6 @@
 """What the assembler made of the Hopper kernels."""
 
+import functools
 import re
 
 import pytest
@@ -34,24 +35,26 @@ def test_the_search_finds_a_write_before_the_wait():
     assert not overwritten_fragments(multiply + wait + write)
 
 
-@pytest.fixture(scope="module")
-def kernels():
-    (library,) = (path for path in tools.paths("MODULES") if path.stem == "gemm_sm90")
+@functools.cache
+def kernels_of(module):
+    (library,) = (path for path in tools.paths("MODULES") if path.stem == module)
     listings = tools.cuobjdump("--dump-sass", library).split("Function :")[1:]
     assert listings
     return {listing.split()[0]: listing for listing in listings}
 
 
 # The assembler does this without a warning if a fragment is replaced on only one of two paths.
-def test_no_fragment_is_overwritten_while_it_is_read(kernels):
+@pytest.mark.parametrize("module", ["gemm_sm90", "gemm_sm90_grouped"])
+def test_no_fragment_is_overwritten_while_it_is_read(module):
+    kernels = kernels_of(module)
     assert [name for name, listing in kernels.items() if overwritten_fragments(listing)] == []
 
 
-def test_no_mainloop_reads_spilled_registers(kernels):
+def test_no_mainloop_reads_spilled_registers():
     # The repair of overflows, which alone has doubles, takes registers from its kernels.
     mainloops = {
         name: listing[listing.find("MMA.") : listing.rfind("MMA.")]
-        for name, listing in kernels.items()
+        for name, listing in kernels_of("gemm_sm90").items()
         if "DFMA" not in listing
     }
     assert any(mainloops.values())

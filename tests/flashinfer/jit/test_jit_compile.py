@@ -11,7 +11,7 @@ from flashinfer_gemm.arch import Gpu
 from flashinfer_gemm.jit import spec
 from flashinfer_gemm.jit.build import Build
 from flashinfer_gemm.jit.toolchain import find_toolchain
-from flashinfer_gemm.quantization.options import ALIGNMENT_SHIFT, MXFP8, bind_arguments
+from flashinfer_gemm.quantization import options
 from tests import tools
 
 
@@ -29,8 +29,9 @@ def test_builds_from_and_into_folders_with_awkward_names(tmp_path, monkeypatch):
     library = Build(dataclasses.replace(module, root=folder), Gpu(9, 0), find_toolchain()).run()
 
     loaded = tvm_ffi.load_module(library)
-    loaded.bind(*bind_arguments((1 << ALIGNMENT_SHIFT) - 1 - 3))  # It knows the word of each flag.
-    launcher = loaded.bind(*bind_arguments(MXFP8))
+    for flag in options._FLAG_WORDS.keys() - {options.POWER_OF_TWO}:  # That one is for FP8 alone.
+        loaded.bind(*options.bind_arguments(flag))
+    launcher = loaded.bind(*options.bind_arguments(options.MXFP8))
     x = torch.zeros(1, 32)
     with pytest.raises(ValueError, match="input must be a CUDA tensor"):
         launcher(x, None, x, x)

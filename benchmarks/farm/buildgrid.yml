@@ -4,6 +4,13 @@ server:
     address: !expand-vars $FARM_ADDRESS
     insecure-mode: true
 
+# A first build uploads thousands of files at once. By default gRPC cancels some once 1,000 wait, or
+# after 30 seconds, and Bazel does not try a cancelled upload again.
+grpc-server-options:
+  grpc.server.max_pending_requests: 100000
+  grpc.server.max_pending_requests_hard_limit: 100000
+  grpc.server_max_unrequested_time_in_server: 600
+
 authorization:
   method: none
 

@@ -45,6 +45,7 @@ def test_farm_that_loses_a_worker_gives_the_local_bytes(clone, farm, tmp_path):
         "--extra_execution_platforms=//benchmarks/farm:workers",
         f"--execution_log_json_file={tmp_path}/log.json",
         "--noshow_progress",
+        "--verbose_failures",
     )
     while not runner.with_suffix(".stalled").exists():
         assert build.poll() is None, build.stdout.read()
@@ -53,7 +54,7 @@ def test_farm_that_loses_a_worker_gives_the_local_bytes(clone, farm, tmp_path):
     farm.add_worker("survivor")
     doomed.kill()
     output = build.communicate()[0]
-    assert build.returncode == 0, output
+    assert build.returncode == 0, output + (farm.folder / "buildgrid.log").read_text()[-8000:]
 
     records = list(log.records(tmp_path / "log.json"))
     assert {record["runner"] for record in records} == {"remote"}

@@ -34,12 +34,13 @@ __device__ __forceinline__ void consume(const Params& params, uint32_t shared, i
     const int least = params.problem.batch_invariant ? max(rows, 16) : rows;
     with_width<kFormat, kBlock>(least, [&](auto width) {
       constexpr int kWidth = width.value;
-      Sums<kWidth> sums;
+      // These two are `Sums` and `Results`, whose names here crash the compiler of CUDA 12.8.
+      float sums[2][kWidth / 2];
       multiplier.template multiply<kWidth>(order.tile, sums);
       if constexpr (kWidth == 8) {
         if (params.plan.split > 1 && !add_up_parts(params, shared, warp, sums)) return;
       }
-      Results<kWidth> results;
+      uint32_t results[2][kWidth / 4];
       scale_and_round<kFormat, kWidth>(params, order, warp, sums, results);
       if constexpr (kBlock == Block::kLarge) {
         send_parcels<kWidth>(parcels, rows, warp, results);

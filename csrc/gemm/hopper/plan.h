@@ -33,10 +33,10 @@ struct Plan {
   // 1: each warpgroup has half of the tile's weights. 2: the tile has half as many weights, which
   // doubles the number of blocks, and the warpgroups take turns at steps.
   int turns;
-  int split;         // blocks of a cluster that share out K; at most the number of steps
-  int pair;          // 1, or 2 neighbouring tiles that each load half of the tokens for both
-  bool shares_sm;    // narrow tiles only: a block takes no more than half of the shared memory
-  bool low = false;  // see `may_be_low`
+  int split;       // blocks of a cluster that share out K; at most the number of steps
+  int pair;        // 1, or 2 neighbouring tiles that each load half of the tokens for both
+  bool shares_sm;  // narrow tiles only: a block takes no more than half of the shared memory
+  int8_t low = 0;  // see `may_be_low`; a GPU would load a bool with the sign of the CPU's char
   Tails tails = {};
   int stages = 0;          // at least 3, and a multiple of `turns`
   int clusters = 0;        // in the grid

@@ -11,8 +11,9 @@ from flashinfer_gemm.gemm.call import Call
 from flashinfer_gemm.gemm.modules import HOPPER_GROUPED
 from flashinfer_gemm.gemm.tactics import catalog_of
 from flashinfer_gemm.moe.activation import Activation
-from flashinfer_gemm.moe.projection import Projection, aligned
+from flashinfer_gemm.moe.projection import Projection
 from flashinfer_gemm.nn.formats import BLOCK_FP8_ROWS
+from flashinfer_gemm.nn.layouts import aligned
 from flashinfer_gemm.runtime import ModuleFunction
 
 _MODULE = "expert_layer"

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from flashinfer_gemm.gemm.call import Call
 from flashinfer_gemm.nn import QuantizedWeight, products
+from flashinfer_gemm.nn.layouts import aligned
 from flashinfer_gemm.nn.weight import Description
 
 
@@ -73,10 +74,3 @@ class Projection(NamedTuple):
             f"matmul {format} grouped pooled_workspace{flags}", out, x, self.values,
             b_scale=self.block_scales, bias=bias, offsets=offsets, a_rows=tokens, **scales,
         )  # fmt: skip
-
-
-def aligned(tensor: Tensor) -> Tensor:
-    """Returns the tensor, or a copy if kernels could not read it 16 bytes at a time."""
-    if tensor.is_contiguous() and tensor.data_ptr() % 16 == 0:
-        return tensor
-    return tensor.clone(memory_format=torch.contiguous_format)

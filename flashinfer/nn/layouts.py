@@ -55,14 +55,17 @@ def _quantizes(weight: "QuantizedWeight") -> bool:
     return gains_speed(weight, get_compute_capability(weight.device))
 
 
-def _aligned(tensor: Tensor) -> Tensor:
-    return tensor.clone() if tensor.data_ptr() % 16 else tensor
+def aligned(tensor: Tensor) -> Tensor:
+    """Returns the tensor, or a copy if kernels could not read it 16 bytes at a time."""
+    if tensor.is_contiguous() and tensor.data_ptr() % 16 == 0:
+        return tensor
+    return tensor.clone(memory_format=torch.contiguous_format)
 
 
 def _packed(weight: "QuantizedWeight", quantizes: bool) -> "QuantizedWeight":
     """Returns a 4-bit weight in the first layout that holds it exactly."""
     assert weight.block_scales is not None
-    values = _aligned(weight.values)
+    values = aligned(weight.values)
     for layout, gemm in list(_PACKED_FOR.items())[0 if quantizes else 1 :]:
         if packing.is_exact(gemm.format(weight.format), values, weight.block_scales):
             tiles = packing.pack(gemm.format(weight.format), values, weight.block_scales)
@@ -90,12 +93,12 @@ def prepare(weight: "QuantizedWeight") -> "QuantizedWeight":
         return dataclasses.replace(
             weight,
             layout="swizzled",
-            values=_aligned(weight.values),
+            values=aligned(weight.values),
             block_scales=scales.view(*weight.shape[:-2], -1),
         )
     if TRAITS[weight.format].per_byte == 2:
         return _packed(weight, quantizes)
-    values = _aligned(weight.values)
+    values = aligned(weight.values)
     if padding := -weight.shape[-1] % K_MULTIPLE:
         values = torch.nn.functional.pad(values.view(torch.uint8), (0, padding)).view(values.dtype)
     if quantizes and weight.quantize_tokens == "auto":

@@ -10,7 +10,7 @@ from torch import Tensor
 from flashinfer_gemm import quantization
 from flashinfer_gemm.gemm.general import matmul
 from flashinfer_gemm.nn import formats
-from flashinfer_gemm.nn.layouts import K_MULTIPLE
+from flashinfer_gemm.nn.layouts import K_MULTIPLE, aligned
 from flashinfer_gemm.nn.weight import Description, QuantizedWeight, Tensors
 
 # The GEMM for each format and layout of a weight, and dtype of tokens that are not quantized.
@@ -121,8 +121,7 @@ def product(
 
     if k % K_MULTIPLE:
         x = torch.nn.functional.pad(x, (0, -k % K_MULTIPLE))
-    if not x.is_contiguous() or x.data_ptr() % 16:
-        x = x.clone(memory_format=torch.contiguous_format)
+    x = aligned(x)
     if bias is not None and bias.dtype is not dtype:
         bias = bias.to(dtype)
     values, block_scales, scale, token_scale = tensors

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "csrc/gemm/hopper/grouped/plan.h"
+#include "csrc/gemm/tile_grid.h"
 
 namespace flashinfer::gemm::hopper::grouped {
 namespace {
@@ -29,9 +30,6 @@ bool has_supported_scales(const Problem& p) {
          (p.b.scale_rows_log2 == 7 && is_compact(p.b, p.n) &&
           is_compact(p.a, std::max(p.m, p.groups.a_row_count)));
 }
-
-// The rows of a group that has any, if they were spread evenly.
-int typical_rows(const Problem& p) { return ceil_div(p.m, std::min(p.m, p.batch)); }
 
 int stored_columns(const Problem& p, const Fusion& fusion) { return fusion.gated ? p.n / 2 : p.n; }
 
